@@ -1,0 +1,69 @@
+"""Faster or smaller stand-ins for nn.Linear on a CPU, swapped into a model from outside."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# oneDNN's name and algorithm for each activation that it can apply while a product is still in the cache.
+_EPILOGUES: dict[type[nn.Module], tuple[str, str]] = {
+    nn.GELU: ("gelu", "none"),
+    nn.SiLU: ("swish", ""),
+    nn.ReLU: ("relu", ""),
+}
+_TYPICAL_ROWS = 512
+
+
+class PackedLinear(nn.Module):
+    """Holds its weight in the layout that oneDNN's kernel reads, so that no product repacks it."""
+
+    def __init__(self, linear: nn.Linear, dtype: torch.dtype):
+        super().__init__()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.data.to(dtype), _TYPICAL_ROWS)
+        self._bias = None if linear.bias is None else linear.bias.data.to(dtype)
+        self.epilogue = ("none", "")
+
+    def forward(self, rows: Tensor) -> Tensor:
+        name, algorithm = self.epilogue
+        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, name, [], algorithm)
+
+
+class WideningLinear(nn.Module):
+    """Multiplies in float32, but keeps its weight as it was stored.
+
+    Widening bfloat16 is exact, so this gives float32's results in half the memory.
+    """
+
+    def __init__(self, linear: nn.Linear):
+        super().__init__()
+        self._weight = linear.weight.data
+        self._bias = None if linear.bias is None else linear.bias.data.float()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return F.linear(rows.float(), self._weight.float(), self._bias).to(rows.dtype)
+
+
+def pack_linears(module: nn.Module, dtype: torch.dtype) -> None:
+    """One layer at a time, so that memory never holds two copies of the model."""
+    previous = None
+    for name in [name for name, _ in module.named_children()]:
+        child = module.get_submodule(name)
+        if isinstance(child, nn.Linear):
+            setattr(module, name, PackedLinear(child, dtype))
+        elif (
+            isinstance(module, nn.Sequential)
+            and isinstance(previous, PackedLinear)
+            and type(child) in _EPILOGUES
+        ):
+            previous.epilogue = _EPILOGUES[type(child)]
+            setattr(module, name, nn.Identity())
+        else:
+            pack_linears(child, dtype)
+        previous = module.get_submodule(name)
+
+
+def widen_linears(module: nn.Module) -> None:
+    for name, child in list(module.named_children()):
+        if isinstance(child, nn.Linear):
+            setattr(module, name, WideningLinear(child))
+        else:
+            widen_linears(child)

@@ -1,0 +1,78 @@
+"""The one path from an observation and an instruction to what the model takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.inference.frames import check_frame, prepare_frame
+from anchor_align_ros.model.statistics import Bounds
+from anchor_align_ros.model.tokenizer import ChatTokenizer
+
+MAX_PROMPT_TOKENS = 256
+MAX_INSTRUCTION_CHARACTERS = 4096
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    frames: np.ndarray  # (cameras, size, size, 3) uint8
+    prompt_ids: list[int]
+    state: np.ndarray  # normalised
+
+
+@dataclass(frozen=True)
+class InputEncoder:
+    cameras: Sequence[str]
+    image_px: int
+    tokenizer: ChatTokenizer
+    state_bounds: Bounds
+
+    def __call__(self, images: Mapping[str, ArrayLike], state: ArrayLike, instruction: str) -> ModelInput:
+        prompt_ids, normalised_state = self.prompt_ids(instruction), self._state(state)
+        return ModelInput(self._frames(images), prompt_ids, normalised_state)
+
+    def prompt_ids(self, instruction: str) -> list[int]:
+        if not isinstance(instruction, str) or not instruction.strip():
+            raise InputError("The instruction is empty or not text. Say what to do, as in 'pick up the mug'.")
+        if len(instruction) > MAX_INSTRUCTION_CHARACTERS:
+            raise _too_long(len(instruction), "characters", MAX_INSTRUCTION_CHARACTERS)
+        if any("\ud800" <= character <= "\udfff" for character in instruction):
+            raise InputError("The instruction has bytes that are not Unicode text. Pass it as UTF-8.")
+        ids = self.tokenizer.encode_question(f"What action should the robot take to {instruction.lower()}?")
+        if len(ids) > MAX_PROMPT_TOKENS:
+            raise _too_long(len(ids), "tokens with its prompt", MAX_PROMPT_TOKENS)
+        return ids
+
+    def _frames(self, images: Mapping[str, ArrayLike]) -> np.ndarray:
+        given = list(images) if isinstance(images, Mapping) else []
+        if set(given) != set(self.cameras):
+            raise InputError(
+                f"The checkpoint takes images from the cameras {list(self.cameras)}, but got {given}. "
+                "Pass a dictionary with one image for each."
+            )
+        frames = [np.asarray(images[camera]) for camera in self.cameras]
+        for camera, frame in zip(self.cameras, frames, strict=True):
+            check_frame(camera, frame)
+        return np.stack([prepare_frame(frame, self.image_px) for frame in frames])
+
+    def _state(self, state: ArrayLike) -> np.ndarray:
+        size = len(self.state_bounds.q01)
+        try:
+            values = np.asarray(state, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"The state is not a list of numbers. Pass {size} of them.") from None
+        if values.shape != (size,):
+            raise InputError(
+                f"The state has shape {values.shape}, but the checkpoint takes {size} values. "
+                "Pass those that its profile lists under state.channels."
+            )
+        if not np.isfinite(values).all():
+            indices = np.flatnonzero(~np.isfinite(values)).tolist()
+            raise InputError(f"The state is NaN or infinite at {indices}. Check the sensor that reports it.")
+        return self.state_bounds.normalise(values)
+
+
+def _too_long(count: int, unit: str, limit: int) -> InputError:
+    return InputError(f"The instruction is too long: {count} {unit}, and the limit is {limit}. Shorten it.")

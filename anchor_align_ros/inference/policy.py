@@ -1,0 +1,97 @@
+"""A trained policy: images, state and an instruction in, a chunk of actions out."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from anchor_align_ros.errors import CheckpointError, InputError
+from anchor_align_ros.inference.hardware import choose_device, choose_dtype
+from anchor_align_ros.inference.inputs import InputEncoder
+from anchor_align_ros.inference.options import Precision
+from anchor_align_ros.inference.runners import Runner, tuned_runner
+from anchor_align_ros.model.hub import find_checkpoint
+from anchor_align_ros.model.released import NEEDED_FILES, Checkpoint, load_released
+from anchor_align_ros.model.vla import AnchorAlignModel
+
+MakeRunner = Callable[[AnchorAlignModel, torch.device, torch.dtype], Runner]
+
+
+class Policy:
+    extra_channels: tuple[str, ...] = ()  # a trained policy sees only what its profile lists
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: torch.device,
+        dtype: torch.dtype,
+        make_runner: MakeRunner = tuned_runner,
+    ):
+        self.config = checkpoint.model.config
+        self.cameras = checkpoint.cameras
+        self.profile = checkpoint.profile
+        self.statistics = checkpoint.statistics
+        self.details = {
+            "device": str(device),
+            "precision": str(dtype).removeprefix("torch."),
+            "statistics_key": checkpoint.statistics_key,
+        }
+        self._encode = InputEncoder(
+            self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio
+        )
+        self._run = make_runner(checkpoint.model, device, dtype)
+        self._one_query = threading.Lock()  # a CUDA graph has one set of input buffers
+
+    @classmethod
+    def load(
+        cls,
+        checkpoint: str | Path,
+        device: str | torch.device = "auto",
+        precision: Precision = "auto",
+        statistics_key: str | None = None,
+        benchmark: str | None = None,
+    ) -> "Policy":
+        """Loads a folder, or `org/repo[/subfolder]` from the Hugging Face Hub.
+
+        Among several datasets' statistics, `statistics_key` chooses; failing that, `benchmark`'s name does.
+        """
+        chosen_device = choose_device(str(device))
+        dtype = choose_dtype(precision, chosen_device)
+        folder = find_checkpoint(checkpoint, NEEDED_FILES)
+        try:
+            return cls(load_released(folder, statistics_key, benchmark), chosen_device, dtype)
+        except torch.OutOfMemoryError:
+            raise InputError(
+                f"The model does not fit in the free memory of {chosen_device}. "
+                "Stop other programs on it, or use the device 'cpu'."
+            ) from None
+
+    def check_instruction(self, instruction: str) -> None:
+        """Raises what `predict` would raise for this instruction."""
+        self._encode.prompt_ids(instruction)
+
+    def predict(self, images: Mapping[str, ArrayLike], state: ArrayLike, instruction: str) -> np.ndarray:
+        """Actions in the dataset's units, (chunk steps, action size).
+
+        `images` are upright RGB uint8 of any size, by camera name. `state` is raw.
+        """
+        return self.predict_batch([(images, state, instruction)])[0]
+
+    def predict_batch(self, queries: Iterable[tuple[Mapping[str, ArrayLike], ArrayLike, str]]) -> np.ndarray:
+        """`predict` for each query, (queries, chunk steps, action size).
+
+        Each runs at its own shape, so its batch-mates cannot change even its rounding.
+        """
+        inputs = [self._encode(*query) for query in queries]
+        with self._one_query:
+            normalised = np.array([self._run(model_input) for model_input in inputs], dtype=np.float64)
+        if not np.isfinite(normalised).all():
+            raise CheckpointError(
+                "The model gave NaN or infinite actions for finite input, so its weights are damaged or its "
+                "training diverged. Download it again, or use an earlier checkpoint."
+            )
+        shape = (len(inputs), self.config.chunk_steps, self.config.action_size)
+        return self.statistics.action.denormalise(normalised.reshape(shape))

@@ -1,0 +1,1 @@
+"""The network, and the checkpoint files that hold it."""

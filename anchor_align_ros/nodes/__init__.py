@@ -1,0 +1,1 @@
+"""Thin rclpy adapters, and the graphs that they run in."""

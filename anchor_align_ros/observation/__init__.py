@@ -1,0 +1,1 @@
+"""From messages to an observation, without ROS or torch."""

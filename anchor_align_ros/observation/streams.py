@@ -1,0 +1,110 @@
+"""Aligns cameras and joint states on their header stamps."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.observation.images import decode_image
+
+NS_PER_S = 1_000_000_000
+
+
+def stamp_ns_of(message: Any) -> int:
+    return message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec
+
+
+@dataclass(frozen=True)
+class Observation:
+    images: Mapping[str, np.ndarray]  # upright RGB uint8, by camera name
+    state: np.ndarray  # raw, in the order of the channels asked for
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The messages behind one observation. Decoding waits, because most frames are never used."""
+
+    stamp_ns: int
+    image_messages: Mapping[str, Any]
+    state: np.ndarray
+
+    def decode(self) -> Observation:
+        images = {}
+        for camera, message in self.image_messages.items():
+            try:
+                images[camera] = decode_image(message)
+            except InputError as error:
+                raise InputError(f"Camera {camera!r}: {error}") from None
+        return Observation(images, self.state)
+
+
+class NoObservation(Exception):
+    """The streams do not make an observation right now. The message says why."""
+
+
+class Streams:
+    """The recent samples of each camera and state channel.
+
+    An observation at time t takes each stream's newest sample that is not after t, and at most
+    `max_skew_ns` before it. With no skew allowed, that is the set of messages with one stamp.
+    """
+
+    def __init__(self, cameras: Sequence[str], channels: Sequence[str], max_skew_ns: int, history_ns: int):
+        self._cameras, self._channels = tuple(cameras), tuple(channels)
+        self._max_skew_ns, self._history_ns = max_skew_ns, history_ns
+        self._samples: dict[str, deque[tuple[int, Any]]] = {name: deque() for name in (*cameras, *channels)}
+        self.counts = dict.fromkeys(self._samples, 0)
+
+    def add_image(self, camera: str, message: Any) -> None:
+        self._add(camera, stamp_ns_of(message), message)
+
+    def add_joint_state(self, message: Any) -> None:
+        """Channels are matched by name: they may come in any order, among others, over several messages."""
+        if len(message.name) != len(message.position):
+            if len(message.position) == 0:  # JointState allows a message of only velocities or efforts
+                return
+            raise InputError(
+                f"A joint state has {len(message.name)} names but {len(message.position)} positions. "
+                "Publish one position for each name."
+            )
+        stamp_ns = stamp_ns_of(message)
+        for name, position in zip(message.name, message.position, strict=True):
+            if name in self._channels:
+                self._add(name, stamp_ns, position)
+
+    def _add(self, name: str, stamp_ns: int, sample: Any) -> None:
+        samples = self._samples[name]
+        # A stamp that goes back means that the source restarted, so its "later" samples are void.
+        while samples and samples[-1][0] >= stamp_ns:
+            samples.pop()
+        samples.append((stamp_ns, sample))
+        while samples[0][0] < stamp_ns - self._history_ns:
+            samples.popleft()
+        self.counts[name] += 1
+
+    def silent(self) -> list[str]:
+        return [name for name, samples in self._samples.items() if not samples]
+
+    def newest_stamps_ns(self) -> dict[str, int]:
+        return {name: samples[-1][0] for name, samples in self._samples.items() if samples}
+
+    def newest(self) -> Snapshot:
+        """The observation at the latest time that every stream has reached."""
+        if silent := self.silent():
+            raise NoObservation(f"nothing has arrived for {', '.join(silent)}")
+        stamps_ns = self.newest_stamps_ns()
+        slowest = min(stamps_ns, key=stamps_ns.__getitem__)
+        stamp_ns = stamps_ns[slowest]
+        chosen = {}
+        for name, samples in self._samples.items():
+            earlier = next((sample for sample in reversed(samples) if sample[0] <= stamp_ns), None)
+            if earlier is None:
+                raise NoObservation(f"{slowest} lags behind {name}")
+            if stamp_ns - earlier[0] > self._max_skew_ns:
+                raise NoObservation(f"{name} has no sample close to the newest of {slowest}")
+            chosen[name] = earlier[1]
+        state = np.array([chosen[name] for name in self._channels], dtype=np.float64)
+        return Snapshot(stamp_ns, {name: chosen[name] for name in self._cameras}, state)

@@ -1,0 +1,18 @@
+"""Entry points, through which other packages add commands, benchmarks and experts."""
+
+from importlib.metadata import entry_points
+from typing import Any
+
+from anchor_align_ros.errors import unknown
+
+
+def plugin_names(kind: str) -> list[str]:
+    return sorted(entry_points(group=f"anchor_align_ros.{kind}s").names)
+
+
+def load_plugin(kind: str, name: str) -> Any:
+    """Imports what the entry point group `anchor_align_ros.<kind>s` holds under `name`."""
+    group = entry_points(group=f"anchor_align_ros.{kind}s")
+    if name not in group.names:
+        raise unknown(kind, name, group.names)
+    return group[name].load()

@@ -1,0 +1,1 @@
+"""What a robot's cameras, state and actions mean."""

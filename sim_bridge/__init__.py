@@ -1,0 +1,1 @@
+"""Simulated benchmarks, and the evaluation loop that drives them."""
