@@ -14,10 +14,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=[f"{NAME}*", "sim_bridge*"]),
-    package_data={
-        NAME: ["py.typed", "config/*.xml", "config/profiles/*.yaml"],
-        "sim_bridge": ["*.html"],
-    },
+    package_data={NAME: ["py.typed", "config/*.xml", "config/profiles/*.yaml"], "sim_bridge": ["*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

@@ -8,9 +8,7 @@ from anchor_align_ros.signals import interrupt_once_on_stop_signals
 
 
 def _group(kind: str, description: str) -> typer.Typer:
-    group = typer.Typer(
-        help=description, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
-    )
+    group = typer.Typer(help=description, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     for name in plugin_names(kind):
         group.command(name)(load_plugin(kind, name))
     return group

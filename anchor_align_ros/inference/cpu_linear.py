@@ -49,11 +49,7 @@ def pack_linears(module: nn.Module, dtype: torch.dtype) -> None:
         child = module.get_submodule(name)
         if isinstance(child, nn.Linear):
             setattr(module, name, PackedLinear(child, dtype))
-        elif (
-            isinstance(module, nn.Sequential)
-            and isinstance(previous, PackedLinear)
-            and type(child) in _EPILOGUES
-        ):
+        elif isinstance(module, nn.Sequential) and isinstance(previous, PackedLinear) and type(child) in _EPILOGUES:
             previous.epilogue = _EPILOGUES[type(child)]
             setattr(module, name, nn.Identity())
         else:

@@ -23,8 +23,7 @@ _f32 = np.float32
 def check_frame(camera: str, frame: np.ndarray) -> None:
     if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
         raise InputError(
-            f"The {camera!r} image is {frame.dtype} of shape {frame.shape}. "
-            "Pass RGB uint8 of shape (height, width, 3)."
+            f"The {camera!r} image is {frame.dtype} of shape {frame.shape}. Pass RGB uint8 of shape (height, width, 3)."
         )
     if not 0 < min(frame.shape[:2]) <= max(frame.shape[:2]) <= MAX_SIDE_PX:
         raise InputError(

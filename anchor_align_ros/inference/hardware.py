@@ -1,6 +1,8 @@
 """Chooses the device and the precision."""
 
+import platform
 import re
+from pathlib import Path
 from typing import get_args
 
 import torch
@@ -21,6 +23,13 @@ def choose_device(name: str) -> torch.device:
             "Check the driver and the torch build, or use the device 'cpu'."
         )
     return device
+
+
+def processor_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{model[1] if model else platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
 
 
 def has_bfloat16(device: torch.device) -> bool:

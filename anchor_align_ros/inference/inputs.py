@@ -11,6 +11,7 @@ from anchor_align_ros.inference.frames import check_frame, prepare_frame
 from anchor_align_ros.model.statistics import Bounds
 from anchor_align_ros.model.tokenizer import ChatTokenizer
 
+QUESTION = "What action should the robot take to {}?"
 MAX_PROMPT_TOKENS = 256
 MAX_INSTRUCTION_CHARACTERS = 4096
 
@@ -40,7 +41,7 @@ class InputEncoder:
             raise _too_long(len(instruction), "characters", MAX_INSTRUCTION_CHARACTERS)
         if any("\ud800" <= character <= "\udfff" for character in instruction):
             raise InputError("The instruction has bytes that are not Unicode text. Pass it as UTF-8.")
-        ids = self.tokenizer.encode_question(f"What action should the robot take to {instruction.lower()}?")
+        ids = self.tokenizer.encode_question(QUESTION.format(instruction.lower()))
         if len(ids) > MAX_PROMPT_TOKENS:
             raise _too_long(len(ids), "tokens with its prompt", MAX_PROMPT_TOKENS)
         return ids

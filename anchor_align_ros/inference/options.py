@@ -1,12 +1,32 @@
-"""Choices that commands and nodes offer before torch is imported."""
+"""Which policy to run, and how. Commands and nodes read this without importing torch."""
 
 from typing import Literal
 
-Precision = Literal["auto", "float32", "bfloat16"]
+from pydantic import BaseModel, ConfigDict, Field
 
-CHECKPOINT_HELP = (
-    "A folder, org/repo[/subfolder] on the Hugging Face Hub, or 'expert' for the scripted expert."
-)
-DEVICE_HELP = "auto (a GPU if there is one), cpu, cuda or cuda:N."
-PRECISION_HELP = "auto (bfloat16 where the processor has it), float32 or bfloat16."
-STATISTICS_KEY_HELP = "Which dataset's statistics to use, if the checkpoint has several."
+Precision = Literal["auto", "float32", "bfloat16"]
+EXPERT = "expert"
+
+
+class Options(BaseModel):
+    """Settings that are declared once, and serve as command options, launch arguments and ROS parameters."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def describe(cls, name: str) -> str:
+        return cls.model_fields[name].description or ""
+
+
+class PolicyOptions(Options):
+    checkpoint: str = Field(
+        min_length=1,
+        description=f"A folder, org/repo/subfolder on the Hugging Face Hub, or '{EXPERT}' for the scripted expert.",
+    )
+    device: str = Field(default="auto", description="auto (a GPU if there is one), cpu, cuda or cuda:N.")
+    precision: Precision = Field(
+        default="auto", description="auto (bfloat16 where the processor has it), float32 or bfloat16."
+    )
+    statistics_key: str | None = Field(
+        default=None, description="Which dataset's statistics to use, if the checkpoint has several."
+    )

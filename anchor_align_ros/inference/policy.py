@@ -24,11 +24,7 @@ class Policy:
     extra_channels: tuple[str, ...] = ()  # a trained policy sees only what its profile lists
 
     def __init__(
-        self,
-        checkpoint: Checkpoint,
-        device: torch.device,
-        dtype: torch.dtype,
-        make_runner: MakeRunner = tuned_runner,
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, make_runner: MakeRunner = tuned_runner
     ):
         self.config = checkpoint.model.config
         self.cameras = checkpoint.cameras
@@ -39,9 +35,7 @@ class Policy:
             "precision": str(dtype).removeprefix("torch."),
             "statistics_key": checkpoint.statistics_key,
         }
-        self._encode = InputEncoder(
-            self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio
-        )
+        self._encode = InputEncoder(self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio)
         self._run = make_runner(checkpoint.model, device, dtype)
         self._one_query = threading.Lock()  # a CUDA graph has one set of input buffers
 

@@ -72,14 +72,12 @@ def _arguments(model_input: ModelInput, bucket_tokens: int) -> tuple[Tensor, ...
 
 
 @torch.inference_mode()
-def _run_eagerly(
-    model: nn.Module, device: torch.device, bucket_tokens: int, sample: ModelInput
-) -> np.ndarray:
+def _run_eagerly(model: nn.Module, device: torch.device, bucket_tokens: int, sample: ModelInput) -> np.ndarray:
     return model(*(tensor.to(device) for tensor in _arguments(sample, bucket_tokens)))[0].cpu().numpy()
 
 
 Replay = Callable[[], Tensor]
-Capture = Callable[[nn.Module, tuple[Tensor, ...]], Replay]
+Capture = Callable[[Callable[..., Tensor], tuple[Tensor, ...]], Replay]
 
 
 class GraphRunner:
@@ -88,15 +86,12 @@ class GraphRunner:
     @torch.inference_mode()
     def __init__(self, model: AnchorAlignModel, device: torch.device, capture: Capture):
         config = model.config
-        self._model = model  # a graph holds only the addresses of the weights
         self._graphs: dict[int, tuple[tuple[Tensor, ...], Replay]] = {}
         frames = np.zeros((config.cameras, config.image_px, config.image_px, 3), np.uint8)
         # Longest first: the later graphs then fit in the memory that the first one reserved.
         for tokens in range(MAX_PROMPT_TOKENS, 0, -PROMPT_BUCKET_TOKENS):
             blank = ModelInput(frames, [0] * tokens, np.zeros(config.state_size))
-            buffers = tuple(
-                tensor.to(device, copy=True) for tensor in _arguments(blank, PROMPT_BUCKET_TOKENS)
-            )
+            buffers = tuple(tensor.to(device, copy=True) for tensor in _arguments(blank, PROMPT_BUCKET_TOKENS))
             self._graphs[tokens] = buffers, capture(model, buffers)
 
     @torch.inference_mode()
@@ -109,7 +104,7 @@ class GraphRunner:
 
 
 def capture_cuda_graph(
-    device: torch.device, pool: "torch.cuda._POOL_HANDLE", model: nn.Module, buffers: tuple[Tensor, ...]
+    device: torch.device, pool: "torch.cuda._POOL_HANDLE", model: Callable[..., Tensor], buffers: tuple[Tensor, ...]
 ) -> Replay:
     """Graphs may share a memory pool because each result is copied out before the next replay."""
     with torch.cuda.device(device):
@@ -123,7 +118,7 @@ def capture_cuda_graph(
         with torch.cuda.graph(graph, pool=pool, stream=stream):
             actions = model(*buffers)
 
-    def replay() -> Tensor:
+    def replay(_keep_alive: object = (model, buffers)) -> Tensor:  # a graph holds only their addresses
         with torch.cuda.device(device):
             graph.replay()
         return actions

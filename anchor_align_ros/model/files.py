@@ -29,9 +29,7 @@ def reading(path: Path) -> Iterator[None]:
         raise CheckpointError(f"{error} Mend the file, or copy or download it again.") from None
     except Exception as error:
         cause = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
-        raise CheckpointError(
-            f"{path} is cut off or damaged ({cause}). Copy or download it again."
-        ) from error
+        raise CheckpointError(f"{path} is cut off or damaged ({cause}). Copy or download it again.") from error
 
 
 def read_json(path: Path, schema: type[Schema]) -> Schema:

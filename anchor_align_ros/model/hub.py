@@ -34,9 +34,7 @@ def _download(repository: str, subfolder: str, needed_files: Sequence[str]) -> P
     problem = None
     try:
         # snapshot_download alone would wait for ever on a Hub that does not answer.
-        files = [
-            Path(file.rfilename) for file in model_info(repository, timeout=HUB_TIMEOUT_S).siblings or []
-        ]
+        files = [Path(file.rfilename) for file in model_info(repository, timeout=HUB_TIMEOUT_S).siblings or []]
     except errors.RepositoryNotFoundError:
         problem = "the Hub has no such repository, or does not let you read it. Check the name and your login"
     except (httpx2.HTTPError, errors.OfflineModeIsEnabled) as error:

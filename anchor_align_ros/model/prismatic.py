@@ -32,9 +32,7 @@ class PrismaticBackbone(Backbone):
         patch_count = patches.shape[1]
         last_prompt_position = patch_count + prompt_lengths - 1
         offsets = torch.arange(self.action_queries.num_embeddings, device=frames.device)
-        return HiddenStates(
-            layers, patch_count, last_prompt_position[:, None] + offsets, last_prompt_position
-        )
+        return HiddenStates(layers, patch_count, last_prompt_position[:, None] + offsets, last_prompt_position)
 
     def embed_frames(self, frames: Tensor) -> Tensor:
         """(batch, cameras x patches, width). All cameras pass through each tower as one batch."""

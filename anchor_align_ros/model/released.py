@@ -67,9 +67,7 @@ class _Config(BaseModel):
     """config.json. Its norm_stats are left over from pretraining, and must not be used."""
 
     text_config: _TextConfig
-    timm_model_ids: tuple[
-        Literal["vit_large_patch14_reg4_dinov2.lvd142m"], Literal["vit_so400m_patch14_siglip_224"]
-    ]
+    timm_model_ids: tuple[Literal["vit_large_patch14_reg4_dinov2.lvd142m"], Literal["vit_so400m_patch14_siglip_224"]]
     timm_model_kwargs: tuple[_TowerSize | None, _TowerSize | None] = (None, None)
 
 
@@ -94,9 +92,7 @@ class _Supplement(BaseModel):
     profile: Profile | None = None
 
 
-def load_released(
-    folder: Path, statistics_key: str | None = None, benchmark: str | None = None
-) -> Checkpoint:
+def load_released(folder: Path, statistics_key: str | None = None, benchmark: str | None = None) -> Checkpoint:
     # Small files first, so that most mistakes are reported before gigabytes are read.
     if not (folder / "model.safetensors").exists() and (inner := sorted(folder.glob("*/model.safetensors"))):
         choices = ", ".join(str(path.parent) for path in inner)
@@ -168,9 +164,7 @@ def _language(text: _TextConfig) -> LanguageConfig:
 
 def _size(tensors: dict[str, Tensor], name: str, axis: int, folder: Path) -> int:
     if name not in tensors:
-        raise CheckpointError(
-            f"The weights in {folder} lack {name}. Use a fine-tuned Anchor-Align checkpoint."
-        )
+        raise CheckpointError(f"The weights in {folder} lack {name}. Use a fine-tuned Anchor-Align checkpoint.")
     return tensors[name].shape[axis]
 
 

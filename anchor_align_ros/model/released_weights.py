@@ -40,7 +40,7 @@ _RENAMES = [
 
 def read_released_tensors(folder: Path) -> dict[str, Tensor]:
     """Every tensor of the checkpoint, under our names. LoRA is already merged, so lora_adapter/ stays shut."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for component in ("action_head", "proprio_projector", "align_dir_proj"):
         paths = sorted(path for path in folder.glob(f"*{component}*") if "checkpoint" in path.name)
         if len(paths) > 1:

@@ -48,7 +48,7 @@ def choose_statistics_key(keys: Collection[str], wanted: str | None, benchmark: 
     if wanted is None and len(keys) == 1:
         return next(iter(keys))
     name = wanted or benchmark
-    for key in (name, f"{name}_no_noops"):
+    for key in (name, f"{name}_no_noops") if name else ():
         if key in keys:
             return key
     problem = f"has no statistics named {wanted!r}" if wanted else "has statistics for several datasets"

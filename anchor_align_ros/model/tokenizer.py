@@ -7,7 +7,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from anchor_align_ros.errors import CheckpointError
 from anchor_align_ros.model.files import read_json, reading
 
-_SYSTEM_TURN = "system\nYou are Qwen, created by Alibaba Cloud. You are a helpful assistant."
+SYSTEM_TURN = "system\nYou are Qwen, created by Alibaba Cloud. You are a helpful assistant."
 _WORD_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -54,7 +54,7 @@ class ChatTokenizer:
     def encode_question(self, question: str) -> list[int]:
         """The system turn, the user's turn, and the opening of the assistant's."""
         ids = []
-        for turn in (_SYSTEM_TURN, f"user\n{question}"):
+        for turn in (SYSTEM_TURN, f"user\n{question}"):
             ids += [self._start, *self._encode(turn), self._end, *self._encode("\n")]
         return [*ids, self._start, *self._encode("assistant\n")]
 

@@ -47,9 +47,7 @@ class Tower(nn.Module):
         self.patch_embed = nn.Linear(3 * config.patch_px**2, config.width)
         patches = (image_px // config.patch_px) ** 2
         self.pos_embed = nn.Parameter(torch.empty(1, patches, config.width).uniform_(-0.03, 0.03))
-        self.prefix = (
-            nn.Parameter(torch.zeros(1, config.prefix_tokens, config.width)) if config.prefix_tokens else None
-        )
+        self.prefix = nn.Parameter(torch.zeros(1, config.prefix_tokens, config.width)) if config.prefix_tokens else None
         self.blocks = nn.Sequential(*(TowerBlock(config) for _ in range(config.depth)))
 
     def forward(self, frames: Tensor) -> Tensor:

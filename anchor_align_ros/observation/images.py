@@ -42,9 +42,7 @@ def _decode_planar_yuv(message: Any) -> np.ndarray:
     if message.encoding != "nv24":
         return convert_color(_rows(message, height * 3 // 2, width), message.encoding, "rgb8")
     rows = _rows(message, height * 3, width)
-    chroma = np.frombuffer(message.data, np.uint8)[height * message.step :].reshape(height, -1)[
-        :, : 2 * width
-    ]
+    chroma = np.frombuffer(message.data, np.uint8)[height * message.step :].reshape(height, -1)[:, : 2 * width]
     u, v = chroma[:, 0::2], chroma[:, 1::2]
     # OpenCV converts video-range YUV only when chroma is shared, so each pixel goes in as a pair of itself.
     pairs = np.dstack([rows[:height], u, rows[:height], v]).reshape(height, 2 * width, 2)
@@ -70,7 +68,5 @@ def _decode_compressed(message: Any) -> np.ndarray:
     flags = cv2.IMREAD_UNCHANGED if is_mosaic else cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
     pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), flags)
     if pixels is None:
-        raise InputError(
-            f"The {message.format!r} image is damaged, or neither JPEG nor PNG. Check the camera."
-        )
+        raise InputError(f"The {message.format!r} image is damaged, or neither JPEG nor PNG. Check the camera.")
     return convert_color(pixels, source_encoding if is_mosaic and pixels.ndim == 2 else "bgr8", "rgb8")

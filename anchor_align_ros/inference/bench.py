@@ -1,0 +1,119 @@
+"""Times the default and the plain path against the fastest that this machine can multiply."""
+
+import gc
+import resource
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from anchor_align_ros.inference.cpu_linear import PackedLinear
+from anchor_align_ros.inference.hardware import choose_device, choose_dtype, has_bfloat16, processor_name
+from anchor_align_ros.inference.policy import MakeRunner, Policy
+from anchor_align_ros.inference.random_checkpoint import random_checkpoint
+from anchor_align_ros.inference.runners import capture_cuda_graph, plain_runner, tuned_runner
+from anchor_align_ros.model.config import ModelConfig
+
+QUERY_GFLOP = 1258  # full size, two cameras, a prompt of 56 tokens, no dead work
+INSTRUCTION = "pick up the black bowl between the plate and the small white ramekin and place it on the big round plate"
+FULL_SIZE = ModelConfig()
+_FRAME_SHAPE = (256, 256, 3)
+_ROWS, _INNER, _COLUMNS = 522, 1024, 4096
+_PRODUCTS_PER_SAMPLE = 10
+
+
+def measure_inference(
+    device_name: str, precision: str, queries: int | None, config: ModelConfig = FULL_SIZE
+) -> dict[str, Any]:
+    device = choose_device(device_name)
+    dtype = choose_dtype(precision, device)
+    queries = queries or (200 if device.type == "cuda" else 10)
+    floor = _Floor(device, dtype)
+    # The default goes first, because a process's peak memory never falls.
+    paths = {
+        name: _measure_path(name, make_runner, config, device, dtype, queries, floor)
+        for name, make_runner in (("default", tuned_runner), ("eager", plain_runner))
+    }
+    rate = floor.gflop_per_s()
+    floor_ms = 1000 * QUERY_GFLOP / rate
+    return {
+        "processor": processor_name(device),
+        "threads": torch.get_num_threads(),
+        "precision": str(dtype).removeprefix("torch."),
+        "torch": torch.__version__,
+        "queries": queries,
+        "floor": {"ms": floor_ms, "query_gflop": QUERY_GFLOP, "gflop_per_s": rate},
+    } | {name: path | {"times_floor": path["p50_ms"] / floor_ms} for name, path in paths.items()}
+
+
+def _measure_path(
+    name: str,
+    make_runner: MakeRunner,
+    config: ModelConfig,
+    device: torch.device,
+    dtype: torch.dtype,
+    queries: int,
+    floor: "_Floor",
+) -> dict[str, float]:
+    print(f"Timing the {name} path...", file=sys.stderr, flush=True)
+    gc.collect()
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+    policy = Policy(random_checkpoint(config, INSTRUCTION), device, dtype, make_runner)
+    random = np.random.default_rng(0)
+    times_s = []
+    for _ in range(1 + queries):
+        images = {camera: random.integers(0, 256, _FRAME_SHAPE, np.uint8) for camera in policy.cameras}
+        state = random.uniform(-1, 1, config.state_size)
+        times_s.append(_time_s(partial(policy.predict, images, state, INSTRUCTION), device))
+        floor.sample()  # between queries, so that both meet the same load and clock speed
+    p50_ms, p99_ms = 1000 * np.percentile(times_s[1:], [50, 99])
+    if device.type == "cuda":
+        peak_bytes = torch.cuda.max_memory_allocated(device)
+    else:
+        peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"p50_ms": p50_ms, "p99_ms": p99_ms, "peak_memory_gb": peak_bytes / 1e9}
+
+
+class _Floor:
+    """The rate of one tower-sized product, by whichever of torch's kernels is fastest here."""
+
+    @torch.inference_mode()
+    def __init__(self, device: torch.device, dtype: torch.dtype):
+        self._device = device
+        dtype = dtype if has_bfloat16(device) else torch.float32  # what the products really run in
+        rows = torch.randn(_ROWS, _INNER, device=device, dtype=dtype)
+        linear = nn.Linear(_INNER, _COLUMNS, bias=False, device=device, dtype=dtype)
+        if device.type == "cuda":  # captured, or the time to launch would be measured
+            repeated = partial(_repeat, linear)
+            self._kernels = [capture_cuda_graph(device, torch.cuda.graph_pool_handle(), repeated, (rows,))]
+        else:
+            self._kernels = [partial(_repeat, layer, rows) for layer in (linear, PackedLinear(linear, dtype))]
+        self._times_s: list[list[float]] = []
+
+    @torch.inference_mode()
+    def sample(self) -> None:
+        self._times_s.append([_time_s(kernel, self._device) for kernel in self._kernels])
+
+    def gflop_per_s(self) -> float:
+        gflop = _PRODUCTS_PER_SAMPLE * 2 * _ROWS * _INNER * _COLUMNS / 1e9
+        return gflop / float(np.median(self._times_s, axis=0).min())
+
+
+def _repeat(layer: nn.Module, rows: torch.Tensor) -> torch.Tensor:
+    for _ in range(_PRODUCTS_PER_SAMPLE):
+        product = layer(rows)
+    return product
+
+
+def _time_s(work: Callable[[], object], device: torch.device) -> float:
+    started_s = time.perf_counter()
+    work()
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter() - started_s

@@ -1,0 +1,37 @@
+"""What the policy node and the evaluation loop ask of a policy, trained or scripted."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from anchor_align_ros.errors import needs_extra
+from anchor_align_ros.inference.options import EXPERT, PolicyOptions
+from anchor_align_ros.plugins import load_plugin
+from anchor_align_ros.robot.profile import Profile
+
+
+class ChunkPolicy(Protocol):
+    details: dict[str, str]  # what diagnostics and results should say about it
+    extra_channels: tuple[str, ...]  # read after the profile's state channels, such as true object positions
+
+    def check_instruction(self, instruction: str) -> None:
+        """Raises InputError for an instruction that it cannot take."""
+
+    def predict(self, images: Mapping[str, np.ndarray], state: np.ndarray, instruction: str) -> np.ndarray:
+        """(chunk steps, the profile's action channels)."""
+
+
+def open_policy(options: PolicyOptions, profile: Profile, benchmark: str | None = None) -> ChunkPolicy:
+    """Loads a policy, and refuses one that was trained for another meaning than `profile`'s."""
+    policy: ChunkPolicy
+    if options.checkpoint == EXPERT:
+        policy = load_plugin("expert", profile.name)()
+    else:
+        with needs_extra("policy"):
+            from anchor_align_ros.inference.policy import Policy
+
+        policy = Policy.load(options.checkpoint, options.device, options.precision, options.statistics_key, benchmark)
+        profile.check_same_meaning(policy.profile)
+    policy.details["checkpoint"] = options.checkpoint
+    return policy

@@ -1,0 +1,42 @@
+"""`anchor-align bench inference`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from anchor_align_ros.errors import needs_extra
+from anchor_align_ros.inference.options import PolicyOptions
+
+
+def bench_inference(
+    device: Annotated[str, typer.Option(help=PolicyOptions.describe("device"))] = "auto",
+    precision: Annotated[str, typer.Option(help=PolicyOptions.describe("precision"))] = "auto",
+    queries: Annotated[
+        int | None, typer.Option(min=1, help="Timed queries for each path. Default: 10 on a CPU, 200 on a GPU.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Time a full-size query, from uint8 frames to actions, beside plain eager code and the machine's floor."""
+    with needs_extra("policy"):
+        from anchor_align_ros.inference.bench import measure_inference
+
+    figures = measure_inference(device, precision, queries)
+    print(json.dumps(figures, indent=2) if as_json else format_figures(figures))
+
+
+def format_figures(figures: dict[str, Any]) -> str:
+    floor = figures["floor"]
+    lines = [
+        f"{figures['processor']}, {figures['threads']} threads, {figures['precision']}, "
+        f"torch {figures['torch']}, {figures['queries']} queries",
+        f"{'':<8}{'p50 ms':>10}{'p99 ms':>10}{'x floor':>9}{'peak GB':>9}",
+    ]
+    for name in ("default", "eager"):
+        path = figures[name]
+        lines.append(
+            f"{name:<8}{path['p50_ms']:>10.1f}{path['p99_ms']:>10.1f}"
+            f"{path['times_floor']:>9.2f}{path['peak_memory_gb']:>9.2f}"
+        )
+    rate = f"{floor['query_gflop']} GFLOP at {floor['gflop_per_s']:.0f} GFLOP/s"
+    return "\n".join([*lines, f"{'floor':<8}{floor['ms']:>10.1f}   ({rate})"])

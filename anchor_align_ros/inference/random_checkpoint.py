@@ -1,0 +1,33 @@
+"""A checkpoint with random weights, so that benchmarks need no download."""
+
+import torch
+from tokenizers import models, pre_tokenizers, trainers
+
+from anchor_align_ros.inference.inputs import QUESTION
+from anchor_align_ros.model.config import ModelConfig
+from anchor_align_ros.model.released import Checkpoint
+from anchor_align_ros.model.statistics import Bounds, Statistics
+from anchor_align_ros.model.tokenizer import SYSTEM_TURN, ChatTokenizer, qwen_bpe
+from anchor_align_ros.model.vla import AnchorAlignModel
+
+
+def random_checkpoint(config: ModelConfig, instruction: str) -> Checkpoint:
+    """Stored in bfloat16, as the released ones are. Each word of `instruction` is one token."""
+    model = AnchorAlignModel.without_weights(config)
+    generator = torch.Generator().manual_seed(0)
+    weights = {}
+    for name, shape in ((name, tensor.shape) for name, tensor in model.state_dict().items()):
+        # These scales keep activations near 1, away from the denormal numbers that slow a CPU.
+        spread = shape[-1] ** -0.5 if len(shape) > 1 else 0.1
+        centre = 1.0 if len(shape) == 1 and name.endswith("weight") else 0.0
+        empty = torch.empty(shape, dtype=torch.bfloat16)
+        weights[name] = empty.uniform_(centre - spread, centre + spread, generator=generator)
+    model.load_state_dict(weights, assign=True)
+
+    bpe = qwen_bpe(models.BPE())
+    trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
+    bpe.train_from_iterator([SYSTEM_TURN, "user", QUESTION.format(instruction), "assistant"], trainer)
+    tokenizer = ChatTokenizer(bpe, bpe.get_vocab_size(), bpe.get_vocab_size() + 1)
+
+    action, proprio = (Bounds(q01=(-1,) * size, q99=(1,) * size) for size in (config.action_size, config.state_size))
+    return Checkpoint(model, tokenizer, Statistics(action=action, proprio=proprio), "random", profile=None)

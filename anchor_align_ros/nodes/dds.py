@@ -1,0 +1,48 @@
+"""The environment variables that decide how, and how far, a graph's messages travel."""
+
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+
+from anchor_align_ros.errors import GraphError
+from anchor_align_ros.robot.profile import CONFIG_FOLDER
+
+# The top of the range whose ports stay clear of Linux's ephemeral ones. Labs count up from 0.
+SIMULATION_DOMAINS = range(101, 69, -1)
+
+
+def image_transport_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    """Our Fast DDS settings, unless the user has their own."""
+    name = "FASTRTPS_DEFAULT_PROFILES_FILE"
+    return {name: environment.get(name) or str(CONFIG_FOLDER / "fastdds.xml")}
+
+
+@contextmanager
+def simulation_environment(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """Variables that keep a simulated graph on this machine, in a domain that nothing else here uses."""
+    users_domain = environment.get("ROS_DOMAIN_ID", "").strip()
+    for domain in SIMULATION_DOMAINS:
+        if str(domain) != users_domain and (claim := _claim(domain)):
+            with claim:
+                yield {
+                    "ROS_DOMAIN_ID": str(domain),
+                    "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+                    "ROS_STATIC_PEERS": "",
+                    "ROS_DISCOVERY_SERVER": "",
+                    # The user's own settings could name peers on the robot's network.
+                    "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
+                    **image_transport_environment({}),
+                }
+            return
+    raise GraphError(f"All {len(SIMULATION_DOMAINS)} ROS domains for simulation are in use. End another run.")
+
+
+def _claim(domain: int) -> socket.socket | None:
+    """Holds a port of the domain that DDS leaves free, if no participant holds the discovery ports."""
+    first_port = 7400 + 250 * domain
+    with suppress(OSError), ExitStack() as probes:
+        for offset in (0, *range(10, 30, 2), 5):
+            probe = probes.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+            probe.bind(("127.0.0.1", first_port + offset))
+        return probe.dup()
+    return None

@@ -1,0 +1,45 @@
+"""A graph of nodes, described once for both `ros2 launch` and our own supervisor."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from anchor_align_ros.errors import EXPLAINED_EXIT, InputError
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    name: str
+    module: str  # runs with `python -m`; the package's executable has the module's last name
+    parameters: Mapping[str, str | int | float | bool | None]
+    ends_graph: bool = False  # its clean exit means that the job is done
+
+    @property
+    def executable(self) -> str:
+        return self.module.rpartition(".")[2]
+
+    def ros_arguments(self, namespace: str) -> list[str]:
+        arguments = ["--ros-args", "-r", f"__node:={self.name}", "-r", f"__ns:={namespace}"]
+        for name, value in self.parameters.items():
+            if value is not None:
+                # JSON is YAML with every string quoted, so that text such as "0" or "on" stays text.
+                text = json.dumps(value, ensure_ascii=False)
+                if any("\ud800" <= character <= "\udfff" for character in text):
+                    raise InputError(f"ROS takes only UTF-8 text, and {name} is not: {value!a}. Rename it.")
+                arguments += ["-p", f"{name}:={text}"]
+        return arguments
+
+    def describe_exit(self, status: int) -> str:
+        if status == EXPLAINED_EXIT:
+            return f"The {self.name} node stopped with the error above."
+        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        advice = "Check that the machine has enough memory" if status == -9 else "See its output above"
+        return f"The {self.name} node {cause} before the job was done. {advice}."
+
+
+@dataclass(frozen=True)
+class SimulatedGraph:
+    """Runs in a ROS domain of its own. When any of its nodes exits, the others are stopped."""
+
+    namespace: str
+    nodes: tuple[NodeSpec, ...]

@@ -1,0 +1,71 @@
+"""Arrays to ROS messages and back.
+
+rclpy silently sends an int or a numpy.float32 in a float field as about zero, so every number is converted
+here and nowhere else.
+"""
+
+import array
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from builtin_interfaces.msg import Duration, Time
+from numpy.typing import ArrayLike
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import Image, JointState
+from std_msgs.msg import Header
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.observation.streams import NS_PER_S
+from anchor_align_ros.robot.profile import Profile
+
+# In lockstep a message is sent once and waited for, so it must outlive a subscriber's slow discovery.
+LOCKSTEP_QOS = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def time_message(stamp_ns: int) -> Time:
+    return Time(sec=stamp_ns // NS_PER_S, nanosec=stamp_ns % NS_PER_S)
+
+
+def _floats(values: ArrayLike) -> array.array:
+    return array.array("d", np.asarray(values, dtype=np.float64).tobytes())
+
+
+def image_message(rgb: np.ndarray, stamp_ns: int, frame: str) -> Image:
+    height, width, _ = rgb.shape
+    return Image(
+        header=Header(stamp=time_message(stamp_ns), frame_id=frame),
+        height=height,
+        width=width,
+        encoding="rgb8",
+        step=3 * width,
+        data=array.array("B", rgb.tobytes()),  # any other type is copied value by value, 100 times slower
+    )
+
+
+def joint_state_message(positions: Mapping[str, float], stamp_ns: int) -> JointState:
+    return JointState(
+        header=Header(stamp=time_message(stamp_ns)), name=list(positions), position=_floats([*positions.values()])
+    )
+
+
+def chunk_message(actions: np.ndarray, stamp_ns: int, profile: Profile) -> JointTrajectory:
+    """`stamp_ns` is the observation's time. A point's time is when its step should be complete."""
+    points = []
+    for step, action in enumerate(actions, start=1):
+        seconds, nanoseconds = divmod(round(step * NS_PER_S / profile.rate_hz), NS_PER_S)
+        end = Duration(sec=seconds, nanosec=nanoseconds)
+        points.append(JointTrajectoryPoint(positions=_floats(action), time_from_start=end))
+    header = Header(stamp=time_message(stamp_ns), frame_id=profile.action.frame)
+    return JointTrajectory(header=header, joint_names=list(profile.action.channels), points=points)
+
+
+def chunk_actions(message: JointTrajectory, channels: Sequence[str]) -> np.ndarray:
+    """(steps, channels), matched by name."""
+    names = list(message.joint_names)
+    if sorted(names) != sorted(channels) or {len(point.positions) for point in message.points} != {len(names)}:
+        raise InputError(
+            f"An action chunk has the channels {names} and {len(message.points)} points. "
+            f"It needs at least one point, each with a position for {list(channels)}."
+        )
+    return np.array([point.positions for point in message.points])[:, [names.index(name) for name in channels]]

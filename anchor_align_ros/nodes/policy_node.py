@@ -1,0 +1,287 @@
+"""The policy node: cameras and joint states in, action chunks out."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.parameter import Parameter
+from rclpy.publisher import Publisher
+from std_msgs.msg import String
+from trajectory_msgs.msg import JointTrajectory
+
+from anchor_align_ros.errors import AnchorAlignError, InputError
+from anchor_align_ros.inference.chunk_policy import ChunkPolicy, open_policy
+from anchor_align_ros.nodes.diagnostics import DETAIL_PREFIX, DIAGNOSTICS_TOPIC, Health
+from anchor_align_ros.nodes.messages import LOCKSTEP_QOS, chunk_message
+from anchor_align_ros.nodes.parameters import check_changes, declare_parameters, read_parameters
+from anchor_align_ros.nodes.policy_parameters import POLICY_NODE, PolicyParameters
+from anchor_align_ros.nodes.process import ros_process
+from anchor_align_ros.nodes.sensors import Sensors
+from anchor_align_ros.observation.schedule import ObservationSchedule
+from anchor_align_ros.observation.streams import NoObservation, Snapshot
+from anchor_align_ros.robot.profile import Profile, load_profile
+
+_WATCH_PERIOD_S = 0.1
+_DIAGNOSTICS_PERIOD_S = 1.0
+
+
+@dataclass(frozen=True)
+class _Session:
+    """All that configuring creates, and cleaning up drops."""
+
+    parameters: PolicyParameters
+    profile: Profile
+    policy: ChunkPolicy
+    schedule: ObservationSchedule
+    sensors: Sensors
+    chunks: Publisher
+
+
+@dataclass(frozen=True)
+class _Query:
+    session: _Session
+    snapshot: Snapshot
+    instruction: str
+    epoch: int
+
+
+class PolicyNode(LifecycleNode):
+    """Callbacks run in a background thread and only store things. The model runs in `serve`."""
+
+    def __init__(self) -> None:
+        super().__init__(POLICY_NODE)
+        self._changed = threading.Condition()  # guards everything below
+        self._session: _Session | None = None
+        self._active = False
+        self._instruction: str | None = None
+        self._epoch = 0  # rises with each change that voids a chunk still being computed
+        self._silent_since_s = 0.0
+        self._hold: str | None = None  # why no observation is used
+        self._fault: str | None = None  # why the last attempt failed
+        self._logged: str | None = None
+        self._fatal: BaseException | None = None
+        self._health = Health(self.get_fully_qualified_name(), time.monotonic())
+
+        declare_parameters(self, PolicyParameters)
+        self.add_on_set_parameters_callback(self._check_parameters)
+        self.add_post_set_parameters_callback(self._apply_parameters)
+        self.create_subscription(String, "instruction", self._on_instruction, 10)
+        self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)
+        wall_clock = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
+        self.create_timer(_WATCH_PERIOD_S, self._watch_sensors, clock=wall_clock)
+        self.create_timer(_DIAGNOSTICS_PERIOD_S, self._publish_diagnostics, clock=wall_clock)
+
+    # Lifecycle
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        try:
+            self._configure()
+        except Exception as error:  # rclpy would swallow it
+            if self.get_parameter("autostart").value or not isinstance(error, AnchorAlignError):
+                self._fatal = error
+            self._fault = str(error)
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def _configure(self) -> None:
+        parameters = read_parameters(self, PolicyParameters)
+        profile = load_profile(parameters.profile)
+        policy = open_policy(parameters, profile, parameters.benchmark)
+        if parameters.instruction is not None:
+            policy.check_instruction(parameters.instruction)
+        schedule = ObservationSchedule(profile, policy.extra_channels, parameters.lockstep)
+        sensors = Sensors(
+            self,
+            profile,
+            on_image=lambda camera, message: self._store(schedule.streams.add_image, camera, message),
+            on_joint_state=lambda message: self._store(schedule.streams.add_joint_state, message),
+        )
+        qos = LOCKSTEP_QOS if parameters.lockstep else 1
+        chunks = self.create_publisher(JointTrajectory, profile.action.topic, qos)
+        with self._changed:
+            self._session = _Session(parameters, profile, policy, schedule, sensors, chunks)
+            self._instruction, self._fault = parameters.instruction, None
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._set_active(True)
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._set_active(False)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        with self._changed:
+            self._set_active(False)
+            if self._session is not None:
+                self._session.sensors.close()
+                self.destroy_publisher(self._session.chunks)
+            self._session = None
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self.on_cleanup(state)
+
+    def _set_active(self, active: bool) -> TransitionCallbackReturn:
+        with self._changed:
+            self._active, self._hold, self._fault = active, None, None
+            self._silent_since_s = time.monotonic()
+            self._epoch += 1
+            self._changed.notify()
+        return TransitionCallbackReturn.SUCCESS
+
+    # Parameters
+
+    def _check_parameters(self, changes: list[Parameter]) -> SetParametersResult:
+        try:
+            check_changes(PolicyParameters, changes)
+            if self._session is not None:
+                self._check_live_changes(self._session, changes)
+        except AnchorAlignError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    def _check_live_changes(self, session: _Session, changes: list[Parameter]) -> None:
+        for change in changes:
+            if change.name == "instruction":
+                session.policy.check_instruction(change.value or "")
+            elif change.name in PolicyParameters.model_fields:
+                raise InputError(f"{change.name} is fixed while the node is configured. Clean it up first.")
+
+    def _apply_parameters(self, changes: list[Parameter]) -> None:
+        with self._changed:
+            if (instruction := self.get_parameter("instruction").value) != self._instruction:
+                self._instruction = instruction
+                self._epoch += 1
+                self._changed.notify()
+
+    def _on_instruction(self, message: String) -> None:
+        [result] = self.set_parameters([Parameter("instruction", value=message.data)])
+        if not result.successful:
+            self.get_logger().error(f"The instruction stays as it was. {result.reason}")
+
+    # Sensors and diagnostics
+
+    def _store(self, add: Callable[..., None], *arguments: Any) -> None:
+        with self._changed:
+            try:
+                add(*arguments)
+            except InputError as error:
+                self._record_fault(error)
+            self._changed.notify()
+
+    def _watch_sensors(self) -> None:
+        if (session := self._session) is None:
+            return
+        session.sensors.follow_publishers()
+        streams = session.schedule.streams
+        # A simulator may take long to start, but sends everything at once when it does.
+        if not self._active or (session.parameters.lockstep and not any(streams.counts.values())):
+            self._silent_since_s = time.monotonic()
+        if streams.silent() and time.monotonic() - self._silent_since_s > session.parameters.startup_timeout_s:
+            raise session.sensors.explain_silence(streams.silent())
+
+    def _publish_diagnostics(self) -> None:
+        with self._changed:
+            session, fault, hold = self._session, self._fault, self._hold
+            state = "active" if self._active else "inactive" if session else "unconfigured"
+            facts = {"state": state, "instruction": self._instruction or ""}
+            if session is not None:
+                facts |= {DETAIL_PREFIX + key: value for key, value in session.policy.details.items()}
+            problem = fault or (hold and f"Holding: {hold}.")
+            level = DiagnosticStatus.ERROR if fault else DiagnosticStatus.WARN if hold else DiagnosticStatus.OK
+            streams = session.schedule.streams if session else None
+            now_ns = self.get_clock().now().nanoseconds
+            report = self._health.report(level, problem or state, facts, streams, now_ns, time.monotonic())
+        self._diagnostics.publish(report)
+        if problem and problem != self._logged and not (session and session.parameters.lockstep):
+            self.get_logger().warning(problem)
+        self._logged = problem
+
+    def _record_fault(self, error: AnchorAlignError) -> None:
+        """A robot's node holds and says why. A simulator would wait for ever, so there the node exits."""
+        self._fault = str(error)
+        if self._session is not None and self._session.parameters.lockstep:
+            self._fatal = error
+
+    # The main thread
+
+    def serve(self) -> None:
+        """Answers observations until interrupted, or until an error that the node cannot wait out."""
+        if self.get_parameter("autostart").value and self.trigger_configure() == TransitionCallbackReturn.SUCCESS:
+            self.trigger_activate()
+        executor = SingleThreadedExecutor()
+        executor.add_node(self)
+        stop = threading.Event()
+        callbacks = threading.Thread(target=self._spin, args=(executor, stop))
+        callbacks.start()
+        try:
+            while True:
+                self._answer(self._wait_for_query())
+        finally:
+            stop.set()
+            executor.wake()
+            callbacks.join()
+
+    def _spin(self, executor: SingleThreadedExecutor, stop: threading.Event) -> None:
+        try:
+            while not stop.is_set():
+                executor.spin_once()
+        except Exception as error:
+            self._fatal = error
+
+    def _wait_for_query(self) -> _Query:
+        with self._changed:
+            while self._fatal is None:
+                if self._active and (query := self._next_query()):
+                    return query
+                self._changed.wait(_WATCH_PERIOD_S)
+        raise self._fatal
+
+    def _next_query(self) -> _Query | None:
+        assert self._session is not None
+        try:
+            snapshot = self._session.schedule.next(self.get_clock().now().nanoseconds)
+        except NoObservation as reason:
+            self._hold = str(reason)
+            return None
+        if self._instruction is None:
+            self._hold = "there is no instruction. Set the parameter `instruction`"
+            return None
+        self._hold = None
+        return _Query(self._session, snapshot, self._instruction, self._epoch) if snapshot else None
+
+    def _answer(self, query: _Query) -> None:
+        session, snapshot, started_s = query.session, query.snapshot, time.monotonic()
+        try:
+            observation = snapshot.decode()
+            actions = session.policy.predict(observation.images, observation.state, query.instruction)
+        except AnchorAlignError as error:
+            with self._changed:
+                session.schedule.mark_used(snapshot)
+                self._record_fault(error)
+            return
+        with self._changed:
+            if query.epoch == self._epoch and self._fatal is None:
+                session.chunks.publish(chunk_message(actions, snapshot.stamp_ns, session.profile))
+                session.schedule.mark_used(snapshot)
+                self._health.count_chunk(time.monotonic() - started_s)
+                self._fault = None
+
+
+def main() -> None:
+    with ros_process():
+        node = PolicyNode()
+        try:
+            node.serve()
+        finally:
+            node.destroy_node()
+
+
+if __name__ == "__main__":
+    main()

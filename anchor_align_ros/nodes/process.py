@@ -1,0 +1,24 @@
+"""The start and end of a node's process."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rclpy
+from rclpy.signals import SignalHandlerOptions
+
+from anchor_align_ros.errors import exit_on_error
+from anchor_align_ros.nodes.dds import image_transport_environment
+from anchor_align_ros.signals import interrupt_once_on_stop_signals
+
+
+@contextmanager
+def ros_process() -> Iterator[None]:
+    interrupt_once_on_stop_signals()
+    os.environ.update(image_transport_environment(os.environ))
+    with exit_on_error():
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        try:
+            yield
+        finally:
+            rclpy.try_shutdown()

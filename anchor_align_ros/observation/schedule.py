@@ -1,0 +1,53 @@
+"""Decides which observation a live policy gets next, or why it gets none."""
+
+from anchor_align_ros.observation.streams import NS_PER_S, NoObservation, Snapshot, Streams
+from anchor_align_ros.robot.profile import Profile
+
+
+class ObservationSchedule:
+    """Offers the newest complete observation, until it is marked as used.
+
+    In lockstep the world waits for the policy, so an observation never grows old, and its messages must
+    share one stamp.
+    """
+
+    def __init__(self, profile: Profile, extra_channels: tuple[str, ...] = (), lockstep: bool = False):
+        self._lockstep = lockstep
+        self._max_age_ns = round(profile.limits.max_age_s * NS_PER_S)
+        self._max_skew_ns = 0 if lockstep else round(profile.limits.max_skew_s * NS_PER_S)
+        self._used_stamp_ns: int | None = None
+        self.streams = Streams(
+            profile.camera_names,
+            profile.state.channels + extra_channels,
+            self._max_skew_ns,
+            history_ns=self._max_age_ns + self._max_skew_ns,
+        )
+
+    def next(self, now_ns: int) -> Snapshot | None:
+        """None while all is well but nothing is new. Raises NoObservation when something is wrong."""
+        if self._lockstep:
+            return self._next_in_lockstep()
+        self._check_ages(now_ns)
+        snapshot = self.streams.newest()
+        used_ns = self._used_stamp_ns
+        # A used stamp in the future means that the clock went back, and no longer bars older ones.
+        if used_ns is not None and snapshot.stamp_ns <= used_ns <= now_ns + self._max_age_ns:
+            return None
+        return snapshot
+
+    def mark_used(self, snapshot: Snapshot) -> None:
+        self._used_stamp_ns = snapshot.stamp_ns
+
+    def _next_in_lockstep(self) -> Snapshot | None:
+        if len(set(self.streams.newest_stamps_ns().values())) > 1:
+            return None  # the rest of the set is on its way
+        snapshot = self.streams.newest()
+        return None if snapshot.stamp_ns == self._used_stamp_ns else snapshot
+
+    def _check_ages(self, now_ns: int) -> None:
+        limit = f"limits.max_age_s = {self._max_age_ns / NS_PER_S:g} s"
+        for name, stamp_ns in self.streams.newest_stamps_ns().items():
+            if now_ns - stamp_ns > self._max_age_ns:
+                raise NoObservation(f"{name} is older than {limit}. Check its publisher and its clock")
+            if stamp_ns - now_ns > self._max_age_ns:
+                raise NoObservation(f"{name} is stamped in the future by over {limit}. Synchronise the clocks")

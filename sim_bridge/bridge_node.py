@@ -1,0 +1,129 @@
+"""The sim bridge: publishes a simulator on a robot's topics, in lockstep with the policy node."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.srv import SetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import Image, JointState
+from trajectory_msgs.msg import JointTrajectory
+
+from anchor_align_ros.errors import GraphError, InputError
+from anchor_align_ros.nodes.diagnostics import DETAIL_PREFIX, DIAGNOSTICS_TOPIC
+from anchor_align_ros.nodes.messages import (
+    LOCKSTEP_QOS,
+    chunk_actions,
+    image_message,
+    joint_state_message,
+    time_message,
+)
+from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
+from anchor_align_ros.nodes.policy_parameters import POLICY_NODE
+from anchor_align_ros.nodes.process import ros_process
+from anchor_align_ros.observation.streams import NS_PER_S, stamp_ns_of
+from anchor_align_ros.robot.profile import load_profile
+from sim_bridge.graph import BRIDGE_NODE
+from sim_bridge.loop import evaluate
+from sim_bridge.options import EvalOptions, Plan
+
+# Long enough for a failing policy node's own error to end the graph first.
+_ABSENCE_GRACE_S = 5.0
+
+
+class RosLink:
+    """Reaches the policy through its topics. Simulated time stands still while it waits."""
+
+    def __init__(self, node: Node, plan: Plan):
+        self.details: dict[str, str] = {}
+        self._node, self._timeout_s = node, plan.options.policy_timeout_s
+        self._profile = profile = load_profile(plan.benchmark.profile_name)
+        self._step_ns = round(NS_PER_S / profile.rate_hz)
+        self._episode_start_ns = self._chunk_end_ns = 0
+        self._chunk: JointTrajectory | None = None
+        self._policy_name = node.resolve_topic_name(POLICY_NODE, only_expand=True)
+        self._policy_is_active = False
+
+        self._clock = node.create_publisher(Clock, "/clock", LOCKSTEP_QOS)
+        self._state = node.create_publisher(JointState, profile.state.topic, LOCKSTEP_QOS)
+        self._cameras = {
+            camera.name: node.create_publisher(Image, camera.topic, LOCKSTEP_QOS) for camera in profile.cameras
+        }
+        node.create_subscription(JointTrajectory, profile.action.topic, self._on_chunk, LOCKSTEP_QOS)
+        node.create_subscription(DiagnosticArray, DIAGNOSTICS_TOPIC, self._on_diagnostics, 10)
+        self._set_parameters = node.create_client(SetParameters, f"{POLICY_NODE}/set_parameters")
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
+
+    def begin_episode(self, instruction: str) -> None:
+        self._wait("appear", self._set_parameters.service_is_ready, self._timeout_s, must_exist=False)
+        # Loading may include a long download, so only the node's absence ends this wait.
+        self._wait("load", lambda: self._policy_is_active, math.inf)
+        change = Parameter("instruction", value=instruction).to_parameter_msg()
+        reply = self._set_parameters.call_async(SetParameters.Request(parameters=[change]))
+        self._wait("take the instruction", reply.done, self._timeout_s)
+        if not (result := reply.result().results[0]).successful:
+            raise InputError(result.reason)
+        self._episode_start_ns = self._chunk_end_ns + self._step_ns
+
+    def query(self, images: Mapping[str, np.ndarray], channels: Mapping[str, float], step: int) -> np.ndarray:
+        stamp_ns = self._episode_start_ns + step * self._step_ns
+        self._clock.publish(Clock(clock=time_message(stamp_ns)))
+        self._state.publish(joint_state_message(channels, stamp_ns))
+        for camera, publisher in self._cameras.items():
+            publisher.publish(image_message(images[camera], stamp_ns, camera))
+        self._wait(
+            "send a chunk", lambda: self._chunk is not None and stamp_ns_of(self._chunk) == stamp_ns, self._timeout_s
+        )
+        actions = chunk_actions(self._chunk, self._profile.action.channels)
+        self._chunk_end_ns = stamp_ns + len(actions) * self._step_ns
+        return actions
+
+    def _on_chunk(self, message: JointTrajectory) -> None:
+        self._chunk = message
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        for status in message.status:
+            if status.name == self._policy_name and not self._policy_is_active:
+                facts = {pair.key: pair.value for pair in status.values}
+                self._policy_is_active = facts.get("state") == "active"
+                self.details = {
+                    key.removeprefix(DETAIL_PREFIX): value
+                    for key, value in facts.items()
+                    if key.startswith(DETAIL_PREFIX)
+                }
+
+    def _wait(self, deed: str, is_done: Callable[[], bool], timeout_s: float, must_exist: bool = True) -> None:
+        started_s = seen_s = time.monotonic()
+        while not is_done():
+            self._executor.spin_once(timeout_sec=0.1)
+            now_s = time.monotonic()
+            if not must_exist or self._set_parameters.service_is_ready():
+                seen_s = now_s
+            if now_s - seen_s > _ABSENCE_GRACE_S:
+                raise GraphError(f"The node {self._policy_name} died or froze before it could {deed}. See its output.")
+            if now_s - started_s > timeout_s and not is_done():
+                raise GraphError(
+                    f"The node {self._policy_name} did not {deed} within {timeout_s:g} s. Check that it runs "
+                    "with lockstep:=true, or raise policy_timeout_s if the machine is only slow."
+                )
+
+
+def main() -> None:
+    with ros_process():
+        node = Node(BRIDGE_NODE)
+        try:
+            declare_parameters(node, EvalOptions, read_only=True)
+            plan = Plan.of(read_parameters(node, EvalOptions))
+            evaluate(plan, RosLink(node, plan), via="ros")
+        finally:
+            node.destroy_node()
+
+
+if __name__ == "__main__":
+    main()

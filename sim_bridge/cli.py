@@ -1,0 +1,61 @@
+"""`anchor-align eval`."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from anchor_align_ros.errors import needs_extra, validating
+from anchor_align_ros.inference.chunk_policy import open_policy
+from anchor_align_ros.inference.options import PolicyOptions
+from anchor_align_ros.nodes.supervisor import run_graph
+from anchor_align_ros.robot.profile import load_profile
+from sim_bridge.graph import evaluation_graph
+from sim_bridge.options import EvalOptions, Plan
+
+_FIELDS = PolicyOptions.model_fields | EvalOptions.model_fields
+
+
+class Via(StrEnum):
+    ROS = "ros"
+    DIRECT = "direct"
+
+
+def _option(name: str) -> Any:
+    field = _FIELDS[name]
+    return typer.Option(... if field.is_required() else field.default, help=field.description)
+
+
+def evaluate(
+    checkpoint: str = _option("checkpoint"),
+    benchmark: str = _option("benchmark"),
+    out: str = _option("out"),
+    tasks: str | None = _option("tasks"),
+    episodes: int | None = _option("episodes"),
+    seed: int = _option("seed"),
+    max_steps: int | None = _option("max_steps"),
+    via: Annotated[Via, typer.Option(help="Reach the policy through ROS nodes, or call it directly.")] = Via.ROS,
+    device: str = _option("device"),
+    precision: str = _option("precision"),
+    statistics_key: str | None = _option("statistics_key"),
+    policy_timeout_s: float = _option("policy_timeout_s"),
+) -> None:
+    """Score a checkpoint on a simulated benchmark."""
+    given = locals()
+    with validating("Options"):
+        policy = PolicyOptions.model_validate({name: given[name] for name in PolicyOptions.model_fields})
+        evaluation = EvalOptions.model_validate({name: given[name] for name in EvalOptions.model_fields})
+    if via == Via.ROS:
+        run_graph(evaluation_graph(policy, evaluation))
+    else:
+        _evaluate_directly(policy, Plan.of(evaluation))
+
+
+def _evaluate_directly(options: PolicyOptions, plan: Plan) -> None:
+    with needs_extra("sim"):
+        from sim_bridge import loop, results
+
+    results.check_unused(plan.options.out)
+    profile = load_profile(plan.benchmark.profile_name)
+    policy = open_policy(options, profile, plan.options.benchmark)
+    loop.evaluate(plan, loop.DirectLink(policy, profile), via=Via.DIRECT.value)
