@@ -56,7 +56,7 @@ class Libero:
     @contextmanager
     def start(self, task: int, episode: int, seed: int) -> Iterator["LiberoEpisode"]:
         """A new environment for each episode: LIBERO's resets remember earlier ones."""
-        _import_libero()
+        import_libero()
         from libero.libero.benchmark import get_benchmark_dict
         from libero.libero.envs import OffScreenRenderEnv
 
@@ -128,7 +128,7 @@ class LiberoEpisode:
         return bool(solved)
 
 
-def _import_libero() -> None:
+def import_libero() -> None:
     os.environ.setdefault("MUJOCO_GL", "osmesa")
     # triton, which CUDA builds of torch load when they please, crashes if it comes after Mesa.
     with suppress(ModuleNotFoundError):

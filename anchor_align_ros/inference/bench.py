@@ -20,7 +20,7 @@ from anchor_align_ros.inference.runners import capture_cuda_graph, plain_runner,
 from anchor_align_ros.model.config import ModelConfig
 
 QUERY_GFLOP = 1258  # full size, two cameras, a prompt of 56 tokens, no dead work
-INSTRUCTION = "pick up the black bowl between the plate and the small white ramekin and place it on the big round plate"
+INSTRUCTION = "pick up the black bowl between the plate and the small white ramekin and place it on the round plate"
 FULL_SIZE = ModelConfig()
 _FRAME_SHAPE = (256, 256, 3)
 _ROWS, _INNER, _COLUMNS = 522, 1024, 4096

@@ -42,7 +42,7 @@ def read_released_tensors(folder: Path) -> dict[str, Tensor]:
     """Every tensor of the checkpoint, under our names. LoRA is already merged, so lora_adapter/ stays shut."""
     tensors: dict[str, Tensor] = {}
     for component in ("action_head", "proprio_projector", "align_dir_proj"):
-        paths = sorted(path for path in folder.glob(f"*{component}*") if "checkpoint" in path.name)
+        paths = sorted(folder.glob(f"{component}*checkpoint*"))
         if len(paths) > 1:
             names = ", ".join(path.name for path in paths)
             raise CheckpointError(f"{folder} has several {component} files ({names}). Keep only one there.")

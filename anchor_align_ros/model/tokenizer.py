@@ -38,7 +38,9 @@ class ChatTokenizer:
         vocabulary = read_json(folder / "vocab.json", dict[str, int])
         markers = read_json(folder / "added_tokens.json", dict[str, int])
         with reading(folder / "merges.txt"):
-            _, merges = models.BPE.read_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
+            lines = (folder / "merges.txt").read_text(encoding="utf-8-sig").splitlines()
+            pairs = (line.split(" ") for line in lines if line and not line.startswith("#version"))
+            merges = [(left, right) for left, right in pairs]
             # A cut-off list of merges still parses, and silently gives other ids.
             if len(merges) != len(vocabulary) - _BYTE_TOKENS:
                 raise ValueError(f"{len(merges)} merges for {len(vocabulary)} tokens")

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,8 +56,8 @@ class _Query:
 class PolicyNode(LifecycleNode):
     """Callbacks run in a background thread and only store things. The model runs in `serve`."""
 
-    def __init__(self) -> None:
-        super().__init__(POLICY_NODE)
+    def __init__(self, **node_options: Any):
+        super().__init__(POLICY_NODE, **node_options)
         self._changed = threading.Condition()  # guards everything below
         self._session: _Session | None = None
         self._active = False
@@ -85,7 +86,7 @@ class PolicyNode(LifecycleNode):
             self._configure()
         except Exception as error:  # rclpy would swallow it
             if self.get_parameter("autostart").value or not isinstance(error, AnchorAlignError):
-                self._fatal = error
+                self.stop(error)
             self._fault = str(error)
             return TransitionCallbackReturn.FAILURE
         return TransitionCallbackReturn.SUCCESS
@@ -199,7 +200,10 @@ class PolicyNode(LifecycleNode):
             now_ns = self.get_clock().now().nanoseconds
             report = self._health.report(level, problem or state, facts, streams, now_ns, time.monotonic())
         self._diagnostics.publish(report)
-        if problem and problem != self._logged and not (session and session.parameters.lockstep):
+        # Waiting is normal at the start and in lockstep, and either ends in an error if it lasts.
+        if session and (session.parameters.lockstep or (session.schedule.streams.silent() and not fault)):
+            return
+        if problem and problem != self._logged:
             self.get_logger().warning(problem)
         self._logged = problem
 
@@ -207,7 +211,7 @@ class PolicyNode(LifecycleNode):
         """A robot's node holds and says why. A simulator would wait for ever, so there the node exits."""
         self._fault = str(error)
         if self._session is not None and self._session.parameters.lockstep:
-            self._fatal = error
+            self.stop(error)
 
     # The main thread
 
@@ -215,6 +219,8 @@ class PolicyNode(LifecycleNode):
         """Answers observations until interrupted, or until an error that the node cannot wait out."""
         if self.get_parameter("autostart").value and self.trigger_configure() == TransitionCallbackReturn.SUCCESS:
             self.trigger_activate()
+        if self._fatal is not None:
+            raise self._fatal
         executor = SingleThreadedExecutor()
         executor.add_node(self)
         stop = threading.Event()
@@ -228,12 +234,16 @@ class PolicyNode(LifecycleNode):
             executor.wake()
             callbacks.join()
 
+    def stop(self, reason: BaseException) -> None:
+        """Makes `serve` raise `reason`. Any thread may call it."""
+        self._fatal = self._fatal or reason
+
     def _spin(self, executor: SingleThreadedExecutor, stop: threading.Event) -> None:
         try:
             while not stop.is_set():
                 executor.spin_once()
         except Exception as error:
-            self._fatal = error
+            self.stop(error)
 
     def _wait_for_query(self) -> _Query:
         with self._changed:
@@ -275,7 +285,7 @@ class PolicyNode(LifecycleNode):
 
 
 def main() -> None:
-    with ros_process():
+    with ros_process(), suppress(KeyboardInterrupt):  # being told to stop is this node's normal end
         node = PolicyNode()
         try:
             node.serve()

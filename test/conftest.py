@@ -1,0 +1,94 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from small_checkpoint import write_checkpoint
+
+os.environ |= {"ROS_PYTHON_CHECK_FIELDS": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
+
+
+@pytest.fixture(scope="session")
+def fixtures():
+    """The authors' outputs. They are too large for the repository, and lie beside it."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "fixtures"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the parity fixtures are not in ../shared/fixtures")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def full_checkpoint(fixtures, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("full")
+    subprocess.run([sys.executable, fixtures / "build_full_checkpoint.py", folder], check=True)
+    yield folder
+    shutil.rmtree(folder)  # 2.9 GB, which pytest would keep
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    return write_checkpoint(tmp_path / "a check: point")
+
+
+class Command:
+    """A process in a session of its own, so that anything it leaves behind can be found."""
+
+    def __init__(self, arguments, environment):
+        self.process = subprocess.Popen(
+            list(map(str, arguments)),
+            env=os.environ | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def family(self):
+        members = []
+        for process in psutil.process_iter():
+            try:
+                if os.getsid(process.pid) == self.process.pid and process.status() != psutil.STATUS_ZOMBIE:
+                    members.append(process)
+            except (ProcessLookupError, psutil.NoSuchProcess):
+                continue
+        return members
+
+    def finish(self):
+        self.out, self.err = self.process.communicate(timeout=600)
+        assert not psutil.wait_procs(self.family(), timeout=5)[1]
+        return self.process.returncode
+
+    def succeed(self):
+        assert self.finish() == 0, self.err
+        return self.out
+
+    def only_error(self):
+        assert self.finish() != 0
+        assert self.err.startswith("error: "), self.err
+        assert self.err.count("\n") == 1, self.err
+        return self.err
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def start(*arguments, **environment):
+        started.append(Command(arguments, environment))
+        return started[-1]
+
+    yield start
+    for command in started:
+        for process in command.family():
+            process.kill()
+
+
+@pytest.fixture
+def anchor_align(start):
+    return lambda *arguments, **environment: start(
+        Path(sys.executable).with_name("anchor-align"), *arguments, **environment
+    )

@@ -1,0 +1,87 @@
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from anchor_align_ros.inference import hardware, runners
+from anchor_align_ros.inference.cpu_linear import PackedLinear, pack_linears
+from anchor_align_ros.inference.inputs import MAX_PROMPT_TOKENS, ModelInput
+from anchor_align_ros.inference.runners import GraphRunner, plain_runner, tuned_runner
+from anchor_align_ros.model.released import load_released
+
+CPU = torch.device("cpu")
+
+
+def samples(*prompt_lengths):
+    random = np.random.default_rng(0)
+    for length in prompt_lengths:
+        frames = random.integers(0, 256, (2, 224, 224, 3), np.uint8)
+        yield ModelInput(frames, random.integers(0, 256, length).tolist(), random.uniform(-1, 1, 8))
+
+
+@pytest.fixture
+def model(checkpoint):
+    return load_released(checkpoint).model
+
+
+@pytest.fixture
+def assert_equals_plain(checkpoint):
+    plain = plain_runner(load_released(checkpoint).model, CPU, torch.float32)
+
+    def check(run, lengths=(37, 40, 41, 37, MAX_PROMPT_TOKENS), tolerance=2e-5):
+        results = [run(sample) for sample in samples(*lengths)]  # kept, to catch a reused output buffer
+        np.testing.assert_allclose(results, [plain(sample) for sample in samples(*lengths)], atol=tolerance, rtol=0)
+
+    return check
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.bfloat16, 0.05)])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_tuned_path_equals_the_plain_one(model, assert_equals_plain, device, dtype, tolerance):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    assert_equals_plain(tuned_runner(model, torch.device(device), dtype), tolerance=tolerance)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_packed_weights_and_fused_activations_equal_the_plain_path(model, assert_equals_plain):
+    """In float32, which oneDNN packs on every processor. bfloat16 takes the same code."""
+    pack_linears(model, torch.float32)
+    epilogues = {module.epilogue[0] for module in model.modules() if isinstance(module, PackedLinear)}
+    assert epilogues == {"none", "gelu", "swish", "relu"}
+    assert_equals_plain(plain_runner(model, CPU, torch.float32))
+
+
+def test_captured_graphs_serve_new_inputs_and_instructions_without_another_capture(
+    model, assert_equals_plain, monkeypatch
+):
+    """A trace stands in for a CUDA graph: it too fixes shapes and Python values, and reuses its buffers."""
+    captured = []
+
+    def capture(model, buffers):
+        captured.append(buffers[1].shape[1])
+        trace, output = make_fx(model)(*buffers), torch.empty(1, 8, 7)
+        return lambda: output.copy_(trace(*buffers))
+
+    monkeypatch.setattr(runners, "PROMPT_BUCKET_TOKENS", 128)
+    plain_runner(model, CPU, torch.float32)
+    run = GraphRunner(model, CPU, capture)
+    assert captured == [256, 128]
+    assert_equals_plain(run, lengths=(37, 128, 129, 50, 256))
+    assert captured == [256, 128]
+
+
+def test_the_query_neither_reads_a_value_back_nor_touches_another_device(model):
+    """Either would break a CUDA capture, and both are errors on the meta device."""
+    plain_runner(model, torch.device("meta"), torch.bfloat16)
+    empty = partial(torch.empty, device="meta")
+    ids, lengths = empty(1, 48, dtype=torch.long), empty(1, dtype=torch.long)
+    assert model(empty(1, 2, 224, 224, 3, dtype=torch.uint8), ids, lengths, empty(1, 8)).shape == (1, 8, 7)
+
+
+@pytest.mark.parametrize(("native", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_auto_precision_follows_the_processor(monkeypatch, native, expected):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert hardware.choose_dtype("auto", CPU) == expected

@@ -1,0 +1,136 @@
+"""`anchor-align eval` from end to end: real LIBERO, real rclpy processes."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import av
+import pytest
+
+from anchor_align_ros.inference.options import PolicyOptions
+from anchor_align_ros.nodes.dds import simulation_environment
+from sim_bridge.graph import evaluation_graph
+from sim_bridge.options import EvalOptions
+
+from small_checkpoint import statistics
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def evaluate(anchor_align, tmp_path):
+    def evaluate(checkpoint, environment=None, **options):
+        options = {"benchmark": "libero_spatial", "tasks": 0, "episodes": 1, "out": tmp_path / "out"} | options
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        return anchor_align("eval", "--checkpoint", checkpoint, *flags, **environment or {})
+
+    return evaluate
+
+
+def episodes(folder):
+    return [json.loads(line) for line in (folder / "episodes.jsonl").read_text().splitlines()]
+
+
+def node_process(command, module):
+    [process] = [process for process in command.family() if module in process.cmdline()]
+    return process
+
+
+def wait_until_mid_episode(command):
+    assert ": step " in command.process.stdout.readline()
+
+
+def test_the_scripted_expert_solves_libero_object_through_the_topics(evaluate, tmp_path):
+    out = evaluate("expert", benchmark="libero_object", episodes=10).succeed()
+    solved = sum(episode["success"] for episode in episodes(tmp_path / "out"))
+    assert solved >= 9
+    assert f"{solved} of 10 episodes solved" in out
+
+
+def test_ros_and_direct_give_the_same_trajectories(evaluate, checkpoint, tmp_path):
+    for via in ("ros", "direct"):
+        command = evaluate(checkpoint, via=via, tasks="0,3", max_steps=20, out=tmp_path / f"by {via}: 1")
+        command.succeed()
+        assert command.err == ""
+    through_ros, direct = (episodes(tmp_path / f"by {via}: 1") for via in ("ros", "direct"))
+    assert through_ros == direct
+    assert len({episode["instruction"] for episode in direct}) == 2
+    assert len({episode["trajectory_sha256"] for episode in direct}) == 2
+    summaries = [json.loads((tmp_path / f"by {via}: 1" / "summary.json").read_text()) for via in ("ros", "direct")]
+    assert summaries[0] == summaries[1] | {"via": "ros"}
+    assert summaries[0]["versions"]["mujoco"] == "3.3.2"
+
+
+def test_the_full_size_checkpoint_plays_through_ros(evaluate, full_checkpoint, tmp_path):
+    evaluate(full_checkpoint, max_steps=16).succeed()
+    [episode] = episodes(tmp_path / "out")
+    assert (episode["steps"], episode["seed"], episode["environment_seed"]) == (16, 7, 700_000)
+    with av.open(tmp_path / "out" / episode["video"]) as video:
+        assert [(frame.width, frame.height) for frame in video.decode()] == [(512, 256)] * 16
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"benchmark": "libero_spacial"}, "Did you mean 'libero_spatial'?"),
+        ({"tasks": "0,10"}, "numbers from 0 to 9"),
+        ({"tasks": "-1"}, "numbers from 0 to 9"),
+        ({"episodes": 51}, "50 initial states"),
+        ({"episodes": 0}, "episodes: Input should be greater than 0"),
+        ({"precision": "int4"}, "'float32' or 'bfloat16'"),
+        ({"out": __file__}, "is a file"),
+        ({"environment": {"MUJOCO_GL": "vulkan"}}, "leave MUJOCO_GL unset"),
+    ],
+)
+def test_bad_options_give_one_error(evaluate, options, cause):
+    assert cause in evaluate("expert", **options).only_error()
+
+
+@pytest.mark.parametrize("via", ["ros", "direct"])
+def test_bad_checkpoints_give_one_error(evaluate, checkpoint, via):
+    os.truncate(checkpoint / "model.safetensors", 1000)
+    assert "model.safetensors is cut off" in evaluate(checkpoint, via=via).only_error()
+    (checkpoint / "dataset_statistics.json").write_text(json.dumps(dict.fromkeys("ab", statistics())))
+    assert "(--statistics-key) to one of: a, b" in evaluate(checkpoint, via=via).only_error()
+
+
+@pytest.mark.parametrize(
+    ("module", "stop", "cause"),
+    [
+        ("anchor_align_ros.nodes.policy_node", signal.SIGKILL, "The policy node was killed by signal 9"),
+        ("sim_bridge.bridge_node", signal.SIGKILL, "The bridge node was killed by signal 9"),
+        ("anchor_align_ros.nodes.policy_node", signal.SIGSTOP, "did not send a chunk within 8 s"),
+    ],
+)
+def test_a_node_that_dies_or_freezes_mid_episode_ends_the_run(evaluate, tmp_path, module, stop, cause):
+    command = evaluate("expert", policy_timeout_s=8)
+    wait_until_mid_episode(command)
+    node_process(command, module).send_signal(stop)
+    assert cause in command.only_error()
+    assert episodes(tmp_path / "out") == []
+
+
+@pytest.mark.parametrize(("kill", "stop", "status"), [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)])
+def test_stopping_the_command_leaves_no_process(evaluate, kill, stop, status):
+    command = evaluate("expert")
+    wait_until_mid_episode(command)
+    assert len(command.family()) == 3
+    kill(command.process.pid, stop)
+    assert (command.finish(), command.err) == (status, "")
+
+
+def test_the_executables_that_ros2_launch_starts_run_the_same_graph(start, tmp_path):
+    options = EvalOptions(benchmark="libero_object", out=str(tmp_path), tasks="0", episodes=1, max_steps=8)
+    graph = evaluation_graph(PolicyOptions(checkpoint="expert"), options)
+    with simulation_environment(os.environ) as isolation:
+        isolation["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        policy, bridge = (
+            start(REPOSITORY / "scripts" / node.executable, *node.ros_arguments(graph.namespace), **isolation)
+            for node in graph.nodes
+        )
+        bridge.succeed()
+        policy.process.send_signal(signal.SIGINT)
+        policy.succeed()
+    assert [episode["steps"] for episode in episodes(tmp_path)] == [8]
