@@ -15,6 +15,7 @@ lint: env
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy launch/graph_launch.py
 	$(BIN)/lint-imports
 
 demo: env

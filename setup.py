@@ -18,7 +18,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        (f"share/{NAME}/launch", glob("launch/*.launch.py")),
+        (f"share/{NAME}/launch", glob("launch/*.py")),
         # pip ignores a script folder in setup.cfg, and ROS looks for executables only here.
         (f"lib/{NAME}", glob("scripts/*_node")),
     ],
@@ -33,7 +33,7 @@ setup(
     ],
     extras_require={
         "policy": [
-            "huggingface_hub>=2.4",
+            "huggingface_hub>=1.5",
             "pillow>=10",
             "safetensors>=0.8",
             "scipy>=1.11",
@@ -58,6 +58,7 @@ setup(
         f"{NAME}.commands": ["eval = sim_bridge.cli:evaluate"],
         f"{NAME}.speed_tests": [f"inference = {NAME}.inference.cli:bench_inference"],
         f"{NAME}.benchmarks": [f"{suite} = sim_bridge.libero:Libero" for suite in LIBERO_SUITES],
+        f"{NAME}.graphs": ["sim_eval = sim_bridge.graph:evaluation_graph"],
         f"{NAME}.experts": ["libero = sim_bridge.libero_expert:LiberoExpert"],
     },
 )

@@ -1,12 +1,10 @@
 """Evaluates a checkpoint in simulation, then exits. `--show-args` lists the arguments."""
 
-from launch import LaunchDescription
+from pathlib import Path
+from runpy import run_path
 
-from anchor_align_ros.inference.options import PolicyOptions
-from anchor_align_ros.nodes.ros2_launch import launch_description
-from sim_bridge.graph import evaluation_graph
-from sim_bridge.options import EvalOptions
+from launch import LaunchDescription
 
 
 def generate_launch_description() -> LaunchDescription:
-    return launch_description(evaluation_graph, PolicyOptions, EvalOptions)
+    return run_path(str(Path(__file__).with_name("graph_launch.py")))["launch_description"]("sim_eval")

@@ -43,8 +43,7 @@ def evaluate(
     """Score a checkpoint on a simulated benchmark."""
     given = locals()
     with validating("Options"):
-        policy = PolicyOptions.model_validate({name: given[name] for name in PolicyOptions.model_fields})
-        evaluation = EvalOptions.model_validate({name: given[name] for name in EvalOptions.model_fields})
+        policy, evaluation = PolicyOptions.pick(given), EvalOptions.pick(given)
     if via == Via.ROS:
         run_graph(evaluation_graph(policy, evaluation))
     else:

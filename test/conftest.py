@@ -41,6 +41,7 @@ class Command:
         self.process = subprocess.Popen(
             list(map(str, arguments)),
             env=os.environ | environment,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

@@ -93,7 +93,7 @@ class _Floor:
             repeated = partial(_repeat, linear)
             self._kernels = [capture_cuda_graph(device, torch.cuda.graph_pool_handle(), repeated, (rows,))]
         else:
-            self._kernels = [partial(_repeat, layer, rows) for layer in (linear, PackedLinear(linear, dtype))]
+            self._kernels = [partial(_repeat, layer, rows) for layer in _cpu_layers(linear)]
         self._times_s: list[list[float]] = []
 
     @torch.inference_mode()
@@ -105,7 +105,15 @@ class _Floor:
         return gflop / float(np.median(self._times_s, axis=0).min())
 
 
-def _repeat(layer: nn.Module, rows: torch.Tensor) -> torch.Tensor:
+def _cpu_layers(linear: nn.Linear) -> list[Callable[[torch.Tensor], torch.Tensor]]:
+    layers: list[Callable[[torch.Tensor], torch.Tensor]] = [linear, PackedLinear(linear, linear.weight.dtype)]
+    if linear.weight.dtype == torch.float32 and torch.backends.mkl.is_available():
+        packed = torch.ops.mkl._mkl_reorder_linear_weight(linear.weight, _ROWS)
+        layers.append(lambda rows: torch.ops.mkl._mkl_linear(rows, packed, linear.weight, None, _ROWS))
+    return layers
+
+
+def _repeat(layer: Callable[[torch.Tensor], torch.Tensor], rows: torch.Tensor) -> torch.Tensor:
     for _ in range(_PRODUCTS_PER_SAMPLE):
         product = layer(rows)
     return product

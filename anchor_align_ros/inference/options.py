@@ -1,6 +1,7 @@
 """Which policy to run, and how. Commands and nodes read this without importing torch."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,6 +13,11 @@ class Options(BaseModel):
     """Settings that are declared once, and serve as command options, launch arguments and ROS parameters."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        """Validates its own among `values`. None stands for the default."""
+        return cls.model_validate({name: values[name] for name in cls.model_fields if values.get(name) is not None})
 
     @classmethod
     def describe(cls, name: str) -> str:

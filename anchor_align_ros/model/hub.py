@@ -28,7 +28,6 @@ def find_checkpoint(checkpoint: str | Path, needed_files: Sequence[str]) -> Path
 
 def _download(repository: str, subfolder: str, needed_files: Sequence[str]) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read on import
-    import httpx2
     from huggingface_hub import errors, model_info, snapshot_download
 
     problem = None
@@ -37,7 +36,7 @@ def _download(repository: str, subfolder: str, needed_files: Sequence[str]) -> P
         files = [Path(file.rfilename) for file in model_info(repository, timeout=HUB_TIMEOUT_S).siblings or []]
     except errors.RepositoryNotFoundError:
         problem = "the Hub has no such repository, or does not let you read it. Check the name and your login"
-    except (httpx2.HTTPError, errors.OfflineModeIsEnabled) as error:
+    except Exception as error:  # its type is the HTTP library's, which differs between Hub clients
         problem = f"the Hub cannot be reached ({_first_line(error)}). Check the network"
     else:
         offered = sorted(str(repository / file.parent) for file in files if file.name == "model.safetensors")
@@ -52,7 +51,7 @@ def _download(repository: str, subfolder: str, needed_files: Sequence[str]) -> P
         snapshot = snapshot_download(repository, allow_patterns=patterns, local_files_only=bool(problem))
         if (folder := Path(str(snapshot), subfolder)).is_dir():
             return folder
-    except (OSError, RuntimeError, httpx2.HTTPError) as error:
+    except Exception as error:
         problem = problem or f"its download failed ({_first_line(error)}). Run the command again"
     raise CheckpointError(
         f"{Path(repository, subfolder)} is neither a folder nor in the download cache, and {problem}, "

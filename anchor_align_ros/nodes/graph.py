@@ -1,6 +1,7 @@
 """A graph of nodes, described once for both `ros2 launch` and our own supervisor."""
 
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,16 +11,14 @@ from anchor_align_ros.errors import EXPLAINED_EXIT, InputError
 @dataclass(frozen=True)
 class NodeSpec:
     name: str
-    module: str  # runs with `python -m`; the package's executable has the module's last name
+    module: str
     parameters: Mapping[str, str | int | float | bool | None]
     ends_graph: bool = False  # its clean exit means that the job is done
 
-    @property
-    def executable(self) -> str:
-        return self.module.rpartition(".")[2]
-
-    def ros_arguments(self, namespace: str) -> list[str]:
-        arguments = ["--ros-args", "-r", f"__node:={self.name}", "-r", f"__ns:={namespace}"]
+    def command(self, namespace: str) -> list[str]:
+        # -P: a folder in the working directory must not shadow an installed package.
+        arguments = [sys.executable, "-P", "-m", self.module]
+        arguments += ["--ros-args", "-r", f"__node:={self.name}", "-r", f"__ns:={namespace}"]
         for name, value in self.parameters.items():
             if value is not None:
                 # JSON is YAML with every string quoted, so that text such as "0" or "on" stays text.
@@ -43,3 +42,4 @@ class SimulatedGraph:
 
     namespace: str
     nodes: tuple[NodeSpec, ...]
+    stop_timeout_s: float = 5.0  # from asking a node to stop until it is forced to

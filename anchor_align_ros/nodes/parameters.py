@@ -24,7 +24,7 @@ def declare_parameters(node: Node, schema: type[Options], read_only: bool = Fals
 def read_parameters(node: Node, schema: type[OptionsType]) -> OptionsType:
     values = {name: node.get_parameter(name).value for name in schema.model_fields}
     with validating(f"Parameters of {node.get_name()}"):
-        return schema.model_validate({name: value for name, value in values.items() if value is not None})
+        return schema.pick(values)
 
 
 def check_changes(schema: type[Options], changes: Sequence[Parameter]) -> None:

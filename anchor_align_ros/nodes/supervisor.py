@@ -14,7 +14,6 @@ from anchor_align_ros.errors import EXPLAINED_EXIT, GraphError, needs_extra
 from anchor_align_ros.nodes.dds import simulation_environment
 from anchor_align_ros.nodes.graph import NodeSpec, SimulatedGraph
 
-STOP_TIMEOUT_S = 5
 _PR_SET_PDEATHSIG = 1
 
 
@@ -28,13 +27,12 @@ def run_graph(graph: SimulatedGraph) -> None:
     with simulation_environment(os.environ) as isolation:
         try:
             for node in graph.nodes:
-                # -P: a folder in the working directory must not shadow an installed package.
-                command = [sys.executable, "-P", "-m", node.module, *node.ros_arguments(graph.namespace)]
+                command = node.command(graph.namespace)
                 running[subprocess.Popen(command, env=os.environ | isolation, preexec_fn=die_with_parent)] = node
             while not (ended := [process for process in running if process.poll() is not None]):
                 time.sleep(0.05)
         finally:
-            _stop(list(running))
+            _stop(list(running), graph.stop_timeout_s)
     node, status = running[ended[0]], ended[0].returncode
     if status == EXPLAINED_EXIT:
         sys.exit(status)
@@ -42,10 +40,10 @@ def run_graph(graph: SimulatedGraph) -> None:
         raise GraphError(node.describe_exit(status))
 
 
-def _stop(processes: list[subprocess.Popen]) -> None:
+def _stop(processes: list[subprocess.Popen], timeout_s: float) -> None:
     for process in processes:
         process.terminate()
-    deadline_s = time.monotonic() + STOP_TIMEOUT_S
+    deadline_s = time.monotonic() + timeout_s
     for process in processes:
         with suppress(subprocess.TimeoutExpired):
             process.wait(deadline_s - time.monotonic())

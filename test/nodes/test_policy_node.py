@@ -2,7 +2,6 @@
 
 import array
 import signal
-import sys
 import time
 
 import cv2
@@ -35,7 +34,7 @@ def start_node(start, probe, checkpoint, tmp_path):
         node = NodeSpec(
             "policy", "anchor_align_ros.nodes.policy_node", defaults | {"startup_timeout_s": 60} | parameters
         )
-        return start(sys.executable, "-m", node.module, *node.ros_arguments(probe.get_namespace()), *remaps)
+        return start(*node.command(probe.get_namespace()), *remaps)
 
     return start_node
 

@@ -9,10 +9,7 @@ from pathlib import Path
 import av
 import pytest
 
-from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.nodes.dds import simulation_environment
-from sim_bridge.graph import evaluation_graph
-from sim_bridge.options import EvalOptions
 
 from small_checkpoint import statistics
 
@@ -121,16 +118,29 @@ def test_stopping_the_command_leaves_no_process(evaluate, kill, stop, status):
     assert (command.finish(), command.err) == (status, "")
 
 
-def test_the_executables_that_ros2_launch_starts_run_the_same_graph(start, tmp_path):
-    options = EvalOptions(benchmark="libero_object", out=str(tmp_path), tasks="0", episodes=1, max_steps=8)
-    graph = evaluation_graph(PolicyOptions(checkpoint="expert"), options)
-    with simulation_environment(os.environ) as isolation:
-        isolation["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        policy, bridge = (
-            start(REPOSITORY / "scripts" / node.executable, *node.ros_arguments(graph.namespace), **isolation)
-            for node in graph.nodes
-        )
-        bridge.succeed()
-        policy.process.send_signal(signal.SIGINT)
-        policy.succeed()
+def test_the_graph_that_the_launch_file_is_told_to_run(start, tmp_path):
+    describe = (sys.executable, "-m", "anchor_align_ros.nodes.describe", "sim_eval")
+    arguments = json.loads(start(*describe).succeed())
+    assert all(argument["description"] for argument in arguments.values())
+    values = {name: argument["default_value"] for name, argument in arguments.items()}
+    assert {name for name, default in values.items() if default is None} == {"checkpoint", "benchmark", "out"}
+    values |= {"checkpoint": "expert", "benchmark": "libero_object", "out": str(tmp_path), "tasks": "0"}
+    assert "episodes:" in json.loads(start(*describe, json.dumps(values | {"episodes": "a"})).succeed())["error"]
+
+    holder = start(*describe, json.dumps(values | {"episodes": "1", "max_steps": "8"}))
+    graph = json.loads(holder.process.stdout.readline())
+    assert [node["ends_graph"] for node in graph["nodes"]] == [False, True]
+    policy, bridge = (start(*node["command"], **graph["environment"]) for node in graph["nodes"])
+    bridge.succeed()
+    policy.process.send_signal(signal.SIGINT)
+    policy.succeed()
+    holder.succeed()
     assert [episode["steps"] for episode in episodes(tmp_path)] == [8]
+
+
+@pytest.mark.parametrize("executable", ["policy_node", "bridge_node"])
+def test_the_executables_for_ros2_run_start_their_nodes(start, executable):
+    with simulation_environment(os.environ) as isolation:
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        error = start(REPOSITORY / "scripts" / executable, PATH=path, **isolation).only_error()
+    assert f"Parameters of {executable.removesuffix('_node')}" in error
