@@ -4,7 +4,7 @@ import typer
 
 from anchor_align_ros.errors import exit_on_error
 from anchor_align_ros.plugins import load_plugin, plugin_names
-from anchor_align_ros.signals import interrupt_once_on_stop_signals
+from anchor_align_ros.signals import interrupt_on_stop_signals
 
 
 def _group(kind: str, description: str) -> typer.Typer:
@@ -17,6 +17,6 @@ def _group(kind: str, description: str) -> typer.Typer:
 def main() -> None:
     app = _group("command", "Run and evaluate Anchor-Align robot policies.")
     app.add_typer(_group("speed_test", "Measure speed on this machine."), name="bench")
-    interrupt_once_on_stop_signals()
+    interrupt_on_stop_signals()
     with exit_on_error():
         app()

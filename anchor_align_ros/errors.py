@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 import pydantic
 
+from anchor_align_ros.signals import was_interrupted
+
 # The exit status of a process that has already told the user why it stopped.
 EXPLAINED_EXIT = 2
 INTERRUPTED_EXIT = 130
@@ -68,8 +70,11 @@ def exit_on_error() -> Iterator[None]:
     """Wraps a process's main function."""
     try:
         yield
-    except (AnchorAlignError, OSError) as error:
+    except (Exception, KeyboardInterrupt) as error:
+        # Compiled code, such as numba's, turns an interrupt into some other exception.
+        if isinstance(error, KeyboardInterrupt) or was_interrupted():
+            sys.exit(INTERRUPTED_EXIT)
+        if not isinstance(error, AnchorAlignError | OSError):
+            raise
         print(f"error: {error}", file=sys.stderr, flush=True)
         sys.exit(EXPLAINED_EXIT)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED_EXIT)

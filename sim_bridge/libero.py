@@ -66,7 +66,9 @@ class Libero:
         random.seed(environment_seed)
         np.random.seed(environment_seed)
         task_file = suite.get_task_bddl_file_path(task)
-        with closing(OffScreenRenderEnv(bddl_file_name=task_file, use_camera_obs=False)) as environment:
+        # The loop holds the step limit, so robosuite's own, of 1,000 steps, is turned off.
+        environment = OffScreenRenderEnv(bddl_file_name=task_file, use_camera_obs=False, ignore_done=True)
+        with closing(environment):
             initial_state = suite.get_task_init_states(task)[episode]
             yield LiberoEpisode(environment, suite.get_task(task).language, environment_seed, initial_state)
 

@@ -32,7 +32,7 @@ class Rollout:
 
 
 def check_unused(out: str) -> Path:
-    folder = Path(out).expanduser()
+    folder = Path(os.path.expanduser(out))
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the results.")
     for path in (folder / "episodes.jsonl", folder / "summary.json", folder / "report.html"):

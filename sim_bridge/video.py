@@ -16,8 +16,9 @@ def write_video(path: Path, frames: Frames, steps: int, rate_hz: float) -> None:
     view = views[0]
     with av.open(str(path.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("h264", rate=Fraction(rate_hz).limit_denominator(1001))
-        stream.height, stream.width, _ = view.shape
-        stream.pix_fmt, stream.options = "yuv420p", {"preset": "veryfast"}
+        codec = stream.codec_context
+        codec.height, codec.width, _ = view.shape
+        codec.pix_fmt, codec.options = "yuv420p", {"preset": "veryfast"}
         for step in range(steps):
             view = views.get(step, view)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(view, format="rgb24")))

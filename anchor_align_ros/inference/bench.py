@@ -16,7 +16,7 @@ from anchor_align_ros.inference.cpu_linear import PackedLinear
 from anchor_align_ros.inference.hardware import choose_device, choose_dtype, has_bfloat16, processor_name
 from anchor_align_ros.inference.policy import MakeRunner, Policy
 from anchor_align_ros.inference.random_checkpoint import random_checkpoint
-from anchor_align_ros.inference.runners import capture_cuda_graph, plain_runner, tuned_runner
+from anchor_align_ros.inference.runners import CudaCapture, plain_runner, tuned_runner
 from anchor_align_ros.model.config import ModelConfig
 
 QUERY_GFLOP = 1258  # full size, two cameras, a prompt of 56 tokens, no dead work
@@ -63,6 +63,7 @@ def _measure_path(
     print(f"Timing the {name} path...", file=sys.stderr, flush=True)
     gc.collect()
     if device.type == "cuda":
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
     policy = Policy(random_checkpoint(config, INSTRUCTION), device, dtype, make_runner)
     random = np.random.default_rng(0)
@@ -74,7 +75,7 @@ def _measure_path(
         floor.sample()  # between queries, so that both meet the same load and clock speed
     p50_ms, p99_ms = 1000 * np.percentile(times_s[1:], [50, 99])
     if device.type == "cuda":
-        peak_bytes = torch.cuda.max_memory_allocated(device)
+        peak_bytes = torch.cuda.max_memory_reserved(device)
     else:
         peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {"p50_ms": p50_ms, "p99_ms": p99_ms, "peak_memory_gb": peak_bytes / 1e9}
@@ -91,7 +92,7 @@ class _Floor:
         linear = nn.Linear(_INNER, _COLUMNS, bias=False, device=device, dtype=dtype)
         if device.type == "cuda":  # captured, or the time to launch would be measured
             repeated = partial(_repeat, linear)
-            self._kernels = [capture_cuda_graph(device, torch.cuda.graph_pool_handle(), repeated, (rows,))]
+            self._kernels = [CudaCapture(device)(repeated, (rows,))]
         else:
             self._kernels = [partial(_repeat, layer, rows) for layer in _cpu_layers(linear)]
         self._times_s: list[list[float]] = []

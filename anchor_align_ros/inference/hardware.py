@@ -14,7 +14,7 @@ from anchor_align_ros.inference.options import Precision
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+    if not re.fullmatch(r"cpu|cuda(:[1-9]?[0-9])?", name):
         raise unknown("device", name, ["auto", "cpu", "cuda", "cuda:N"])
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():

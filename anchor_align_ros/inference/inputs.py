@@ -53,7 +53,10 @@ class InputEncoder:
                 f"The checkpoint takes images from the cameras {list(self.cameras)}, but got {given}. "
                 "Pass a dictionary with one image for each."
             )
-        frames = [np.asarray(images[camera]) for camera in self.cameras]
+        try:
+            frames = [np.asarray(images[camera]) for camera in self.cameras]
+        except (TypeError, ValueError) as error:
+            raise InputError(f"An image is not an array ({error}). Pass NumPy arrays.") from None
         for camera, frame in zip(self.cameras, frames, strict=True):
             check_frame(camera, frame)
         return np.stack([prepare_frame(frame, self.image_px) for frame in frames])

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,10 @@ class Policy:
             "statistics_key": checkpoint.statistics_key,
         }
         self._encode = InputEncoder(self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio)
-        self._run = make_runner(checkpoint.model, device, dtype)
+        # A caller's autocast must not change the chosen precision.
+        self._exact = partial(torch.autocast, device.type, enabled=False)
+        with self._exact():
+            self._run = make_runner(checkpoint.model, device, dtype)
         self._one_query = threading.Lock()  # a CUDA graph has one set of input buffers
 
     @classmethod
@@ -80,7 +84,7 @@ class Policy:
         Each runs at its own shape, so its batch-mates cannot change even its rounding.
         """
         inputs = [self._encode(*query) for query in queries]
-        with self._one_query:
+        with self._one_query, self._exact():
             normalised = np.array([self._run(model_input) for model_input in inputs], dtype=np.float64)
         if not np.isfinite(normalised).all():
             raise CheckpointError(

@@ -32,7 +32,7 @@ def tuned_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dty
         model.head.add_module("start", _Constant(model.head.start()))
     if device.type == "cuda":
         _place(model, device, dtype)
-        return GraphRunner(model, device, partial(capture_cuda_graph, device, torch.cuda.graph_pool_handle()))
+        return GraphRunner(model, device, CudaCapture(device))
     if dtype == torch.bfloat16 and has_bfloat16(device):
         pack_linears(model, dtype)
     else:
@@ -103,24 +103,27 @@ class GraphRunner:
         return replay()[0].to("cpu", copy=True).numpy()
 
 
-def capture_cuda_graph(
-    device: torch.device, pool: "torch.cuda._POOL_HANDLE", model: Callable[..., Tensor], buffers: tuple[Tensor, ...]
-) -> Replay:
-    """Graphs may share a memory pool because each result is copied out before the next replay."""
-    with torch.cuda.device(device):
-        # cuBLAS and cuDNN set themselves up on first use, which must not happen inside a capture.
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            model(*buffers)
-        torch.cuda.current_stream().wait_stream(stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=pool, stream=stream):
-            actions = model(*buffers)
+class CudaCapture:
+    """Its graphs share their memory, which is safe because each result is copied out before the next replay."""
 
-    def replay(_keep_alive: object = (model, buffers)) -> Tensor:  # a graph holds only their addresses
-        with torch.cuda.device(device):
-            graph.replay()
-        return actions
+    def __init__(self, device: torch.device):
+        # The allocator reuses a block only within one pool and one stream.
+        self._device, self._pool, self._stream = device, torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)
 
-    return replay
+    def __call__(self, model: Callable[..., Tensor], buffers: tuple[Tensor, ...]) -> Replay:
+        with torch.cuda.device(self._device):
+            # cuBLAS and cuDNN set themselves up on first use, which must not happen inside a capture.
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                model(*buffers)
+            torch.cuda.current_stream().wait_stream(self._stream)
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+                actions = model(*buffers)
+
+        def replay(_keep_alive: object = (model, buffers)) -> Tensor:  # a graph holds only their addresses
+            with torch.cuda.device(self._device):
+                graph.replay()
+            return actions
+
+        return replay

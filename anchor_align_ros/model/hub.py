@@ -8,12 +8,13 @@ from pathlib import Path
 from anchor_align_ros.errors import CheckpointError
 
 HUB_TIMEOUT_S = 10
+_WEIGHTS = "model.safetensors"
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?P<subfolder>(/\w[\w.-]*)*)/?", re.ASCII)
 
 
 def find_checkpoint(checkpoint: str | Path, needed_files: Sequence[str]) -> Path:
     """A folder as it is, or `org/repo[/subfolder]` with `needed_files` (patterns) brought into the cache."""
-    path = Path(checkpoint).expanduser()
+    path = Path(os.path.expanduser(checkpoint))
     if checkpoint != "" and path.is_dir():
         return path
     name = _HUB_NAME.fullmatch(checkpoint) if isinstance(checkpoint, str) else None
@@ -28,36 +29,40 @@ def find_checkpoint(checkpoint: str | Path, needed_files: Sequence[str]) -> Path
 
 def _download(repository: str, subfolder: str, needed_files: Sequence[str]) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read on import
-    from huggingface_hub import errors, model_info, snapshot_download
+    from huggingface_hub import (
+        errors,
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        model_info,
+        try_to_load_from_cache,
+    )
 
-    problem = None
+    name = Path(repository, subfolder)
     try:
-        # snapshot_download alone would wait for ever on a Hub that does not answer.
+        # File by file, because snapshot_download makes calls that wait for ever on a Hub that stalls.
         files = [Path(file.rfilename) for file in model_info(repository, timeout=HUB_TIMEOUT_S).siblings or []]
+        offered = sorted(str(repository / file.parent) for file in files if file.name == _WEIGHTS)
+        if str(name) not in offered:
+            choices = ", ".join(offered) or "none"
+            raise CheckpointError(f"{name} on the Hub is not a checkpoint. That repository has: {choices}.")
+        # The weights come last, so that their presence in the cache means a whole checkpoint.
+        for file in sorted(files, key=lambda file: file.name == _WEIGHTS):
+            if file.parent == Path(subfolder) and any(map(file.match, needed_files)):
+                # Fails at once on a stall, where the download would retry for minutes.
+                get_hf_file_metadata(hf_hub_url(repository, str(file)), timeout=HUB_TIMEOUT_S)
+                downloaded = hf_hub_download(repository, str(file), etag_timeout=HUB_TIMEOUT_S)
+        return Path(downloaded).parent
+    except CheckpointError:
+        raise
     except errors.RepositoryNotFoundError:
         problem = "the Hub has no such repository, or does not let you read it. Check the name and your login"
     except Exception as error:  # its type is the HTTP library's, which differs between Hub clients
-        problem = f"the Hub cannot be reached ({_first_line(error)}). Check the network"
-    else:
-        offered = sorted(str(repository / file.parent) for file in files if file.name == "model.safetensors")
-        if str(Path(repository, subfolder)) not in offered:
-            raise CheckpointError(
-                f"{Path(repository, subfolder)} on the Hub is not a checkpoint. "
-                f"That repository has: {', '.join(offered) or 'none'}."
-            )
-
-    patterns = [str(Path(subfolder, name)) for name in needed_files]
-    try:
-        snapshot = snapshot_download(repository, allow_patterns=patterns, local_files_only=bool(problem))
-        if (folder := Path(str(snapshot), subfolder)).is_dir():
-            return folder
-    except Exception as error:
-        problem = problem or f"its download failed ({_first_line(error)}). Run the command again"
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        problem = f"the Hub cannot be reached or the download failed ({cause}). Check the network and the disk"
+    if isinstance(cached := try_to_load_from_cache(repository, str(Path(subfolder, _WEIGHTS))), str):
+        return Path(cached).parent
     raise CheckpointError(
-        f"{Path(repository, subfolder)} is neither a folder nor in the download cache, and {problem}, "
+        f"{name} is neither a folder nor in the download cache, and {problem}, "
         "or name a folder that holds the checkpoint."
     )
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -169,6 +169,11 @@ def _size(tensors: dict[str, Tensor], name: str, axis: int, folder: Path) -> int
 
 
 def _check_sizes(folder: Path, config: ModelConfig, statistics: Statistics, profile: Profile | None) -> None:
+    language = config.language
+    splits = [(part.width, part.heads) for part in config.towers]
+    splits += [(language.width, language.heads), (language.heads, language.key_value_heads)]
+    if any(whole % parts for whole, parts in splits):
+        raise CheckpointError(f"{folder / 'config.json'} has a head count that does not divide evenly. Mend it.")
     in_weights = (config.state_size, config.action_size)
     claims = {"dataset_statistics.json": (len(statistics.proprio.q01), len(statistics.action.q01))}
     if profile is not None:

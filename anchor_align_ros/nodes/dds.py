@@ -1,20 +1,34 @@
 """The environment variables that decide how, and how far, a graph's messages travel."""
 
+import fcntl
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from anchor_align_ros.errors import GraphError
 from anchor_align_ros.robot.profile import CONFIG_FOLDER
 
 # The top of the range whose ports stay clear of Linux's ephemeral ones. Labs count up from 0.
 SIMULATION_DOMAINS = range(101, 69, -1)
+_SEGMENT_BYTES = 2**24  # as in config/fastdds.xml
 
 
 def image_transport_environment(environment: Mapping[str, str]) -> dict[str, str]:
     """Our Fast DDS settings, unless the user has their own."""
     name = "FASTRTPS_DEFAULT_PROFILES_FILE"
     return {name: environment.get(name) or str(CONFIG_FOLDER / "fastdds.xml")}
+
+
+def remove_dead_segments(folder: Path = Path("/dev/shm")) -> None:
+    """A killed node leaves its 16 MB segment behind. Its owner, while it lives, holds the lock file beside it."""
+    for lock in folder.glob(f"fastrtps_{'[0-9a-f]' * 16}_el"):
+        segment = lock.with_name(lock.name.removesuffix("_el"))
+        with suppress(OSError), lock.open() as file:
+            if segment.stat().st_size >= _SEGMENT_BYTES:  # smaller ones are other programs'
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                segment.unlink()
+                lock.unlink()
 
 
 @contextmanager
@@ -31,6 +45,8 @@ def simulation_environment(environment: Mapping[str, str]) -> Iterator[dict[str,
                     "ROS_DISCOVERY_SERVER": "",
                     # The user's own settings could name peers on the robot's network.
                     "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
+                    "FASTDDS_ENVIRONMENT_FILE": "",
+                    "SKIP_DEFAULT_XML_FILE": "1",
                     **image_transport_environment({}),
                 }
             return

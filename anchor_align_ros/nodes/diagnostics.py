@@ -21,7 +21,8 @@ class Health:
     def __init__(self, name: str, wall_s: float):
         self._name = name
         self._latencies_s: deque[float] = deque(maxlen=_LATENCY_WINDOW)
-        self._chunks = 0
+        self._chunks = self._faults = 0
+        self.unreported_fault: str | None = None  # so that even a brief fault shows in one report
         self._reported_s = wall_s
         self._reported_counts: dict[str, int] = {}
 
@@ -29,11 +30,15 @@ class Health:
         self._chunks += 1
         self._latencies_s.append(latency_s)
 
+    def count_fault(self, message: str) -> None:
+        self._faults += 1
+        self.unreported_fault = message
+
     def report(
         self, level: bytes, message: str, facts: Mapping[str, str], streams: Streams | None, now_ns: int, wall_s: float
     ) -> DiagnosticArray:
-        values = dict(facts)
-        counts = {"chunks": self._chunks} | (streams.counts if streams else {})
+        values, self.unreported_fault = dict(facts), None
+        counts = {"chunks": self._chunks, "faults": self._faults} | (streams.counts if streams else {})
         for name, count in counts.items():
             new = max(count - self._reported_counts.get(name, 0), 0)
             values[f"{name}.count"] = str(count)

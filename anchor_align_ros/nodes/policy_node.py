@@ -189,12 +189,12 @@ class PolicyNode(LifecycleNode):
 
     def _publish_diagnostics(self) -> None:
         with self._changed:
-            session, fault, hold = self._session, self._fault, self._hold
-            state = "active" if self._active else "inactive" if session else "unconfigured"
+            session, fault, hold = self._session, self._fault or self._health.unreported_fault, self._hold
+            state = self._state_machine.current_state[1]
             facts = {"state": state, "instruction": self._instruction or ""}
             if session is not None:
                 facts |= {DETAIL_PREFIX + key: value for key, value in session.policy.details.items()}
-            problem = fault or (hold and f"Holding: {hold}.")
+            problem = " ".join(filter(None, [hold and f"Holding: {hold}.", fault]))
             level = DiagnosticStatus.ERROR if fault else DiagnosticStatus.WARN if hold else DiagnosticStatus.OK
             streams = session.schedule.streams if session else None
             now_ns = self.get_clock().now().nanoseconds
@@ -210,6 +210,7 @@ class PolicyNode(LifecycleNode):
     def _record_fault(self, error: AnchorAlignError) -> None:
         """A robot's node holds and says why. A simulator would wait for ever, so there the node exits."""
         self._fault = str(error)
+        self._health.count_fault(self._fault)
         if self._session is not None and self._session.parameters.lockstep:
             self.stop(error)
 
@@ -224,7 +225,7 @@ class PolicyNode(LifecycleNode):
         executor = SingleThreadedExecutor()
         executor.add_node(self)
         stop = threading.Event()
-        callbacks = threading.Thread(target=self._spin, args=(executor, stop))
+        callbacks = threading.Thread(target=self._spin, args=(executor, stop), daemon=True)
         callbacks.start()
         try:
             while True:
@@ -232,7 +233,7 @@ class PolicyNode(LifecycleNode):
         finally:
             stop.set()
             executor.wake()
-            callbacks.join()
+            callbacks.join(timeout=1)  # it may be deep in loading a checkpoint for a lifecycle manager
 
     def stop(self, reason: BaseException) -> None:
         """Makes `serve` raise `reason`. Any thread may call it."""

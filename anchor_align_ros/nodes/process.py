@@ -8,14 +8,15 @@ import rclpy
 from rclpy.signals import SignalHandlerOptions
 
 from anchor_align_ros.errors import exit_on_error
-from anchor_align_ros.nodes.dds import image_transport_environment
-from anchor_align_ros.signals import interrupt_once_on_stop_signals
+from anchor_align_ros.nodes.dds import image_transport_environment, remove_dead_segments
+from anchor_align_ros.signals import interrupt_on_stop_signals
 
 
 @contextmanager
 def ros_process() -> Iterator[None]:
-    interrupt_once_on_stop_signals()
+    interrupt_on_stop_signals()
     os.environ.update(image_transport_environment(os.environ))
+    remove_dead_segments()
     with exit_on_error():
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         try:

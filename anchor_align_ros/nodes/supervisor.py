@@ -21,8 +21,8 @@ def run_graph(graph: SimulatedGraph) -> None:
     """Returns when the job is done. If a node fails first, the user gets one error for it."""
     with needs_extra("ros-wheels"):
         import_module("rclpy")
-    # Even if this process is killed outright, the kernel takes its nodes with it.
-    die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
+    # Even if this process is killed outright, the kernel stops its nodes.
+    die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
     running: dict[subprocess.Popen, NodeSpec] = {}
     with simulation_environment(os.environ) as isolation:
         try:

@@ -60,10 +60,10 @@ def _rows(message: Any, count: int, row_bytes: int) -> np.ndarray:
 
 
 def _decode_compressed(message: Any) -> np.ndarray:
-    if "compressedDepth" in message.format:
+    source_encoding = message.format.partition(";")[0].strip()
+    if "compressedDepth" in message.format or source_encoding in ("16UC1", "32FC1"):
         raise InputError("The image is a depth map. Name the camera's colour topic in the profile.")
     # The payload is an ordinary JPEG or PNG whatever channel order `format` names. Only a mosaic needs it.
-    source_encoding = message.format.partition(";")[0].strip()
     is_mosaic = source_encoding.startswith("bayer_") and source_encoding in ENCODINGMAP
     flags = cv2.IMREAD_UNCHANGED if is_mosaic else cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
     pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), flags)

@@ -1,5 +1,6 @@
 """The profile: what a robot's or benchmark's cameras, state and actions mean."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -77,9 +78,9 @@ class Profile(_Section):
     limits: Limits
 
     @model_validator(mode="after")
-    def _cameras_differ(self) -> Self:
+    def _names_and_topics_differ(self) -> Self:
         _distinct(self.camera_names + self.state.channels)
-        _distinct(tuple(camera.topic for camera in self.cameras))
+        _distinct((*tuple(part.topic for part in self.cameras), self.state.topic, self.action.topic))
         return self
 
     @property
@@ -111,7 +112,7 @@ class Profile(_Section):
 def load_profile(name_or_path: str | Path) -> Profile:
     """Reads a shipped profile by its name, or any other by its path."""
     shipped = {path.stem: path for path in (CONFIG_FOLDER / "profiles").glob("*.yaml")}
-    path = shipped.get(str(name_or_path), Path(name_or_path).expanduser())
+    path = shipped.get(str(name_or_path), Path(os.path.expanduser(name_or_path)))
     if not path.is_file():
         raise unknown("profile name or file", str(name_or_path), shipped)
     try:

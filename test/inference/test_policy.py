@@ -66,6 +66,7 @@ def test_any_image_size_keeps_its_colour(policy, size):
         ({"images": images() | {"wrist": None}}, "'wrist' image is object"),
         ({"images": images() | {"wrist": frame(0, 2, 8193)}}, "1 to 8192 pixels"),
         ({"images": images() | {"wrist": frame(0)[:0]}}, "1 to 8192 pixels"),
+        ({"images": images() | {"wrist": [[1], [2, 3]]}}, "not an array"),
         ({"state": STATE[:7]}, r"shape \(7,\), but the checkpoint takes 8"),
         ({"state": "home"}, "not a list of numbers"),
         ({"state": [0, 0, np.nan, 0, 0, 0, 0, np.inf]}, r"NaN or infinite at \[2, 7\]"),
@@ -82,6 +83,12 @@ def test_bad_input_names_its_cause(policy, change, cause):
         policy.predict(**{"images": images(), "state": STATE, "instruction": INSTRUCTION} | change)
 
 
+def test_the_callers_autocast_changes_nothing(checkpoint):
+    with torch.autocast("cpu"):
+        actions = Policy.load(checkpoint, "cpu", "float32").predict(images(), STATE, INSTRUCTION)
+    np.testing.assert_allclose(actions, json.loads(GOLDEN.read_text())["improved"], atol=2e-5, rtol=0)
+
+
 def test_nan_actions_never_leave_the_policy(checkpoint):
     path = checkpoint / "proprio_projector--100_checkpoint.pt"
     torch.save({name: value * torch.nan for name, value in torch.load(path).items()}, path)
@@ -93,6 +100,7 @@ def test_nan_actions_never_leave_the_policy(checkpoint):
     ("options", "cause"),
     [
         ({"device": "gpu"}, "Unknown device"),
+        ({"device": "cuda:200"}, "Unknown device"),
         ({"device": "cuda:99"}, "no device"),
         ({"precision": "float23"}, "float32"),
     ],

@@ -29,15 +29,13 @@ class Hub(BaseHTTPRequestHandler):
         path, files = unquote(urlsplit(self.path).path), self.server.files
         if "/Dwipz/Anchor-Align" not in path:
             return self.reply(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        if "/resolve/" in path and not self.server.answering.wait(60):
+            return None
         if "/resolve/" in path:
-            name = path.partition(f"/resolve/{COMMIT}/")[2]
+            name = path.partition("/resolve/main/")[2]
             self.server.requested.add(name)
             return self.reply(200, files[name], {"X-Repo-Commit": COMMIT, "ETag": self.digest(name)})
         answer = {"id": "Dwipz/Anchor-Align", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
-        if "/tree/" in path:
-            answer = [
-                {"type": "file", "path": name, "size": len(files[name]), "oid": self.digest(name)} for name in files
-            ]
         return self.reply(200, json.dumps(answer).encode(), {})
 
     do_HEAD = do_GET
@@ -61,9 +59,11 @@ def hub(checkpoint):
         files |= {"lora_adapter/adapter_model.safetensors": b"merged", "modeling_prismatic.py": b"raise SystemExit"}
         server.files = {f"libero-{suite}/{name}": files[name] for suite in ("spatial", "goal") for name in files}
         server.files["config.json"] = b"{}"
-        server.requested = set()
+        server.requested, server.answering = set(), threading.Event()
+        server.answering.set()
         threading.Thread(target=server.serve_forever).start()
         yield server
+        server.answering.set()
         server.shutdown()
 
 
@@ -101,12 +101,19 @@ def test_a_wrong_name_downloads_nothing(hub, load, name, cause):
     assert not hub.requested
 
 
+def test_a_hub_that_stalls_after_its_first_answer_is_given_up(hub, load):
+    hub.answering.clear()
+    assert "cannot be reached" in load("Dwipz/Anchor-Align/libero-spatial", hub.server_port).only_error()
+
+
 def test_a_hub_that_never_answers_is_given_up(load):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "cannot be reached" in load("Dwipz/Anchor-Align/libero-spatial", silent.getsockname()[1]).only_error()
 
 
-@pytest.mark.parametrize("name", ["", "typo", "./runs/typo", "/no/such", "runs/typo", "runs/model.safetensors"])
+@pytest.mark.parametrize(
+    "name", ["", "typo", "~nobody_here/x", "./runs/typo", "/no/such", "runs/typo", "runs/model.safetensors"]
+)
 def test_a_mistyped_path_is_not_looked_up_on_the_hub(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()

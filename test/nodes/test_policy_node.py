@@ -1,6 +1,7 @@
 """The policy node as users run it: its own process, a real checkpoint, real topics."""
 
 import array
+import os
 import signal
 import time
 
@@ -8,6 +9,8 @@ import cv2
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
@@ -29,12 +32,12 @@ def start_node(start, probe, checkpoint, tmp_path):
     profile = tmp_path / "patient.yaml"
     profile.write_text((CONFIG_FOLDER / "profiles/libero.yaml").read_text().replace("age_s: 0.5", "age_s: 60"))
 
-    def start_node(*remaps, **parameters):
+    def start_node(*remaps, environment=None, **parameters):
         defaults = {"checkpoint": str(checkpoint), "profile": str(profile), "instruction": INSTRUCTION}
         node = NodeSpec(
             "policy", "anchor_align_ros.nodes.policy_node", defaults | {"startup_timeout_s": 60} | parameters
         )
-        return start(*node.command(probe.get_namespace()), *remaps)
+        return start(*node.command(probe.get_namespace()), *remaps, **environment or {})
 
     return start_node
 
@@ -142,6 +145,27 @@ def test_nan_in_a_robots_state_holds_and_says_why_until_it_passes(start_node, pr
     assert ("NaN" in probe.status.message, probe.chunks) == (True, [])
     assert answer(probe).shape == (8, 7)
     assert probe.next_status().level == DiagnosticStatus.OK
+
+    probe.observe(state=[np.nan] * 8)
+    time.sleep(0.2)
+    probe.observe()
+    probe.until(lambda: probe.facts["faults.count"] == "2")
+    assert "NaN" in probe.status.message, "a fault that passed between two reports still shows"
+
+
+def test_a_signal_stops_a_node_that_is_stuck_loading(start_node, probe, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import anchor_align_ros.inference.chunk_policy as module\n"
+        f"module.open_policy = lambda *_: open({str(tmp_path / 'pipe')!r}).read()\n"
+    )
+    node = start_node(autostart=False, environment={"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"})
+    client = probe.create_client(ChangeState, "policy/change_state")
+    probe.until(client.service_is_ready)
+    client.call_async(ChangeState.Request(transition=Transition(label="configure")))
+    with (tmp_path / "pipe").open("w"):
+        node.process.terminate()
+        assert node.process.wait(30) == 0
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,7 @@ def test_a_cut_off_image_is_refused_and_never_half_filled(container, kept):
         decode_image(message)
 
 
-def test_compressed_depth_is_refused():
+@pytest.mark.parametrize("label", ["16UC1; compressedDepth png", "16UC1; png compressed "])
+def test_compressed_depth_is_refused(label):
     with pytest.raises(InputError, match="depth map"):
-        decode_image(compressed(RGB, "PNG", "16UC1; compressedDepth png"))
+        decode_image(compressed(RGB, "PNG", label))

@@ -33,6 +33,7 @@ def test_a_profile_saved_on_windows_is_the_same(tmp_path, encoding):
         ("eef_y", "eef_x", "'eef_x' stands twice"),
         ("name: wrist", "name: primary", "'primary' stands twice"),
         ("topic: joint_states", "topic: joint states", "state.topic: a topic is"),
+        ("topic: action_chunk", "topic: joint_states", "'joint_states' stands twice"),
         ("format_version: 1", "format_version: 2", "format_version: Input should be 1"),
         ("cameras:", "cameras: [", "not valid YAML"),
     ],

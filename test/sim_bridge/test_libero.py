@@ -67,6 +67,12 @@ def test_frames_and_states_equal_a_plain_loops_and_only_they_are_rendered(monkey
         np.testing.assert_array_equal(state, [*plain["robot0_eef_pos"], *rotation, *plain["robot0_gripper_qpos"]])
 
 
+def test_an_episode_may_outlast_robosuites_horizon():
+    with Libero("libero_goal").start(task=0, episode=0, seed=7) as episode:
+        episode._environment.env.timestep = 999
+        assert [episode.step(np.zeros(7), render=False) for _ in range(3)] == [False] * 3
+
+
 def test_task_and_episode_counts_are_liberos():
     import_libero()
     from libero.libero.benchmark import get_benchmark_dict
