@@ -27,7 +27,6 @@ from anchor_align_ros.nodes.parameters import declare_parameters, read_parameter
 from anchor_align_ros.nodes.policy_parameters import POLICY_NODE
 from anchor_align_ros.nodes.process import ros_process
 from anchor_align_ros.observation.streams import NS_PER_S, stamp_ns_of
-from anchor_align_ros.robot.profile import load_profile
 from sim_bridge.graph import BRIDGE_NODE
 from sim_bridge.loop import evaluate
 from sim_bridge.options import EvalOptions, Plan
@@ -42,7 +41,7 @@ class RosLink:
     def __init__(self, node: Node, plan: Plan):
         self.details: dict[str, str] = {}
         self._node, self._timeout_s = node, plan.options.policy_timeout_s
-        self._profile = profile = load_profile(plan.benchmark.profile_name)
+        self._profile = profile = plan.profile
         self._step_ns = round(NS_PER_S / profile.rate_hz)
         self._episode_start_ns = self._chunk_end_ns = 0
         self._chunk: JointTrajectory | None = None

@@ -9,7 +9,6 @@ from anchor_align_ros.errors import needs_extra, validating
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.nodes.supervisor import run_graph
-from anchor_align_ros.robot.profile import load_profile
 from sim_bridge.graph import evaluation_graph
 from sim_bridge.options import EvalOptions, Plan
 
@@ -55,6 +54,5 @@ def _evaluate_directly(options: PolicyOptions, plan: Plan) -> None:
         from sim_bridge import loop, results
 
     results.check_unused(plan.options.out)
-    profile = load_profile(plan.benchmark.profile_name)
-    policy = open_policy(options, profile, plan.options.benchmark)
-    loop.evaluate(plan, loop.DirectLink(policy, profile), via=Via.DIRECT.value)
+    policy = open_policy(options, plan.profile, plan.options.benchmark)
+    loop.evaluate(plan, loop.DirectLink(policy, plan.profile), via=Via.DIRECT.value)

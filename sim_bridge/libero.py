@@ -7,6 +7,7 @@ import os
 import random
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout, suppress
+from functools import cache
 from importlib import import_module
 from importlib.metadata import packages_distributions, version
 from typing import Any
@@ -130,6 +131,7 @@ class LiberoEpisode:
         return bool(solved)
 
 
+@cache
 def import_libero() -> None:
     os.environ.setdefault("MUJOCO_GL", "osmesa")
     # triton, which CUDA builds of torch load when they please, crashes if it comes after Mesa.

@@ -9,7 +9,7 @@ import numpy as np
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.chunk_policy import ChunkPolicy
-from anchor_align_ros.robot.profile import Profile, load_profile
+from anchor_align_ros.robot.profile import Profile
 from sim_bridge.benchmark import Episode
 from sim_bridge.options import Plan
 from sim_bridge.progress import EvalProgress
@@ -42,12 +42,11 @@ class DirectLink:
 
 def evaluate(plan: Plan, link: PolicyLink, via: str) -> None:
     """Saves each episode as it ends. An error stops the run, and is never counted as a failed task."""
-    profile = load_profile(plan.benchmark.profile_name)
-    with ResultsFolder(plan, profile.rate_hz, via) as results, EvalProgress(plan) as progress:
+    with ResultsFolder(plan, via) as results, EvalProgress(plan) as progress:
         for task, index in product(plan.tasks, range(plan.episodes_per_task)):
             progress.begin_episode(task, index)
             with plan.benchmark.start(task, index, plan.options.seed) as episode:
-                rollout = run_episode(episode, link, profile, plan.max_steps, progress.show_step)
+                rollout = run_episode(episode, link, plan.profile, plan.max_steps, progress.show_step)
             results.add(task, index, rollout, link.details)
             progress.end_episode(rollout.success, rollout.steps)
     print(results.headline(), flush=True)

@@ -1,11 +1,13 @@
 """What to evaluate."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pydantic import Field
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.options import Options
+from anchor_align_ros.robot.profile import Profile, load_profile
 from sim_bridge.benchmark import Benchmark, open_benchmark
 
 MAX_SEED = 40_000  # the environment's seed is 100,000 times this, and has 32 bits
@@ -46,6 +48,10 @@ class Plan:
             )
         tasks = _parse_tasks(options, benchmark.task_count)
         return cls(options, benchmark, tasks, episodes, options.max_steps or benchmark.max_steps)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return load_profile(self.benchmark.profile_name)
 
     @property
     def episode_count(self) -> int:

@@ -44,8 +44,8 @@ def check_unused(out: str) -> Path:
 class ResultsFolder:
     """Whenever the run stops, the folder holds every finished episode and a summary that says so."""
 
-    def __init__(self, plan: Plan, rate_hz: float, via: str):
-        self._plan, self._rate_hz, self._via = plan, rate_hz, via
+    def __init__(self, plan: Plan, via: str):
+        self._plan, self._via = plan, via
         self._folder = check_unused(plan.options.out)
         self._episodes: list[dict[str, Any]] = []
 
@@ -65,7 +65,7 @@ class ResultsFolder:
     def add(self, task: int, episode: int, rollout: Rollout, policy: Mapping[str, str]) -> None:
         video = f"videos/task{task:02d}_episode{episode:02d}.mp4"
         with _replacing(self._folder / video) as draft:
-            write_video(draft, rollout.frames, rollout.steps, self._rate_hz)
+            write_video(draft, rollout.frames, rollout.steps, self._plan.profile.rate_hz)
         record = {
             "format_version": FORMAT_VERSION,
             "task": task,

@@ -1,5 +1,9 @@
 """Faster or smaller stand-ins for nn.Linear on a CPU, swapped into a model from outside."""
 
+from collections.abc import Callable
+from itertools import pairwise
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -42,24 +46,20 @@ class WideningLinear(nn.Module):
         return F.linear(rows.float(), self._weight.float(), self._bias).to(rows.dtype)
 
 
-def pack_linears(module: nn.Module, dtype: torch.dtype) -> None:
-    """One layer at a time, so that memory never holds two copies of the model."""
-    previous = None
-    for name in [name for name, _ in module.named_children()]:
-        child = module.get_submodule(name)
-        if isinstance(child, nn.Linear):
-            setattr(module, name, PackedLinear(child, dtype))
-        elif isinstance(module, nn.Sequential) and isinstance(previous, PackedLinear) and type(child) in _EPILOGUES:
-            previous.epilogue = _EPILOGUES[type(child)]
-            setattr(module, name, nn.Identity())
-        else:
-            pack_linears(child, dtype)
-        previous = module.get_submodule(name)
+def pack_linears(model: nn.Module, dtype: torch.dtype) -> None:
+    _replace_linears(model, lambda linear: PackedLinear(linear, dtype))
+    for chain in [module for module in model.modules() if isinstance(module, nn.Sequential)]:
+        for index, (layer, following) in enumerate(pairwise(list(chain))):
+            if isinstance(layer, PackedLinear) and type(following) in _EPILOGUES:
+                layer.epilogue = _EPILOGUES[type(following)]
+                chain[index + 1] = nn.Identity()
 
 
-def widen_linears(module: nn.Module) -> None:
-    for name, child in list(module.named_children()):
-        if isinstance(child, nn.Linear):
-            setattr(module, name, WideningLinear(child))
-        else:
-            widen_linears(child)
+def widen_linears(model: nn.Module) -> None:
+    _replace_linears(model, WideningLinear)
+
+
+def _replace_linears(model: nn.Module, replace: Callable[[nn.Linear], nn.Module]) -> None:
+    """By name and one at a time, so that memory never holds two copies of the model."""
+    for name in [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]:
+        model.set_submodule(name, replace(cast(nn.Linear, model.get_submodule(name))))

@@ -16,7 +16,8 @@ def random_checkpoint(config: ModelConfig, instruction: str) -> Checkpoint:
     model = AnchorAlignModel.without_weights(config)
     generator = torch.Generator().manual_seed(0)
     weights = {}
-    for name, shape in ((name, tensor.shape) for name, tensor in model.state_dict().items()):
+    for name, placeholder in model.state_dict().items():
+        shape = placeholder.shape
         # These scales keep activations near 1, away from the denormal numbers that slow a CPU.
         spread = shape[-1] ** -0.5 if len(shape) > 1 else 0.1
         centre = 1.0 if len(shape) == 1 and name.endswith("weight") else 0.0

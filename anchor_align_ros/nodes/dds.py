@@ -20,9 +20,9 @@ def image_transport_environment(environment: Mapping[str, str]) -> dict[str, str
     return {name: environment.get(name) or str(CONFIG_FOLDER / "fastdds.xml")}
 
 
-def remove_dead_segments(folder: Path = Path("/dev/shm")) -> None:
+def remove_dead_segments() -> None:
     """A killed node leaves its 16 MB segment behind. Its owner, while it lives, holds the lock file beside it."""
-    for lock in folder.glob(f"fastrtps_{'[0-9a-f]' * 16}_el"):
+    for lock in Path("/dev/shm").glob(f"fastrtps_{'[0-9a-f]' * 16}_el"):
         segment = lock.with_name(lock.name.removesuffix("_el"))
         with suppress(OSError), lock.open() as file:
             if segment.stat().st_size >= _SEGMENT_BYTES:  # smaller ones are other programs'

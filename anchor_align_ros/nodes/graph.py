@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from anchor_align_ros.errors import EXPLAINED_EXIT, InputError
+from anchor_align_ros.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,6 @@ class NodeSpec:
                     raise InputError(f"ROS takes only UTF-8 text, and {name} is not: {value!a}. Rename it.")
                 arguments += ["-p", f"{name}:={text}"]
         return arguments
-
-    def describe_exit(self, status: int) -> str:
-        if status == EXPLAINED_EXIT:
-            return f"The {self.name} node stopped with the error above."
-        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        advice = "Check that the machine has enough memory" if status == -9 else "See its output above"
-        return f"The {self.name} node {cause} before the job was done. {advice}."
 
 
 @dataclass(frozen=True)

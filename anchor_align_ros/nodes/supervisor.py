@@ -37,7 +37,9 @@ def run_graph(graph: SimulatedGraph) -> None:
     if status == EXPLAINED_EXIT:
         sys.exit(status)
     if status != 0 or not node.ends_graph:
-        raise GraphError(node.describe_exit(status))
+        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        advice = "Check that the machine has enough memory" if status == -signal.SIGKILL else "See its output above"
+        raise GraphError(f"The {node.name} node {cause} before the job was done. {advice}.")
 
 
 def _stop(processes: list[subprocess.Popen], timeout_s: float) -> None:

@@ -14,13 +14,13 @@ class ObservationSchedule:
     def __init__(self, profile: Profile, extra_channels: tuple[str, ...] = (), lockstep: bool = False):
         self._lockstep = lockstep
         self._max_age_ns = round(profile.limits.max_age_s * NS_PER_S)
-        self._max_skew_ns = 0 if lockstep else round(profile.limits.max_skew_s * NS_PER_S)
+        max_skew_ns = 0 if lockstep else round(profile.limits.max_skew_s * NS_PER_S)
         self._used_stamp_ns: int | None = None
         self.streams = Streams(
             profile.camera_names,
             profile.state.channels + extra_channels,
-            self._max_skew_ns,
-            history_ns=self._max_age_ns + self._max_skew_ns,
+            max_skew_ns,
+            history_ns=self._max_age_ns + max_skew_ns,
         )
 
     def next(self, now_ns: int) -> Snapshot | None:

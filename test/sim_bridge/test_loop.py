@@ -94,7 +94,7 @@ def test_an_error_keeps_finished_episodes_and_is_no_failed_task(plan, tmp_path):
 
 
 def test_two_runs_cannot_share_a_folder_but_one_without_results_frees_it(plan, tmp_path):
-    with ResultsFolder(plan, 20, "direct"), pytest.raises(InputError, match="Another run"):
+    with ResultsFolder(plan, "direct"), pytest.raises(InputError, match="Another run"):
         evaluate(plan, Walker(0, 0, 0), "direct")
     evaluate(plan, Walker(0, 0, 0), "direct")
     assert results(tmp_path)[1]["complete"]
