@@ -1,6 +1,7 @@
 """Errors that users can act on, and how a process reports them."""
 
 import difflib
+import reprlib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -48,7 +49,7 @@ def validating(source: str) -> Iterator[None]:
             key = ".".join(map(str, finding["loc"]))
             cause = finding["msg"].removeprefix("Value error, ")
             if isinstance(finding["input"], str | int | float):
-                cause += f" (got {finding['input']!r})"
+                cause += f" (got {reprlib.repr(finding['input'])})"
             findings.append(f"{key}: {cause}" if key else cause)
         raise InputError(f"{source}: {'; '.join(findings)}.") from None
 

@@ -48,8 +48,9 @@ def test_a_missing_file_is_named(checkpoint, name):
 @pytest.mark.parametrize("name", FILES)
 def test_a_cut_off_file_is_named(checkpoint, name, kept):
     os.truncate(checkpoint / name, int(kept * (checkpoint / name).stat().st_size))
-    with pytest.raises(CheckpointError, match=f"{name}.*download it again|{name}.*Download it again"):
+    with pytest.raises(CheckpointError, match=f"{name}.*download it again|{name}.*Download it again") as caught:
         Policy.load(checkpoint)
+    assert len(str(caught.value)) < len(str(checkpoint)) + 300, "the error must not quote the whole file"
 
 
 def test_a_pickled_object_is_refused_and_never_run(checkpoint, tmp_path):
