@@ -31,6 +31,10 @@ class GraphError(AnchorAlignError):
     """A node or topic of a running graph is missing, silent or dead."""
 
 
+class ArmFault(AnchorAlignError):
+    """An arm must not move, or move on."""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     known = sorted(choices)
     close = difflib.get_close_matches(name, known, n=1)

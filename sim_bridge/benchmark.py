@@ -13,11 +13,18 @@ class Episode(Protocol):
     instruction: str
     environment_seed: int
 
+    @property
+    def fault(self) -> str | None:
+        """Why a safety layer has stopped the arm, which ends the episode unsolved."""
+
     def images(self) -> Mapping[str, np.ndarray]:
         """Upright RGB uint8 by camera name. Valid at the start, and after a step that rendered."""
 
     def channels(self) -> Mapping[str, float]:
-        """The profile's state channels, and any true positions that a scripted expert reads."""
+        """The profile's sensor channels, and any true positions that a scripted expert reads."""
+
+    def schedule(self, chunk: np.ndarray) -> np.ndarray:
+        """Takes the answer to the newest observation, and gives the actions to step before the next one."""
 
     def step(self, action: np.ndarray, render: bool) -> bool:
         """Takes one action in the profile's units, and says whether the task is now solved."""
@@ -28,7 +35,8 @@ class Benchmark(Protocol):
 
     profile_name: str
     task_count: int
-    episodes_per_task: int
+    default_episodes: int
+    episodes_per_task: int  # the most
     max_steps: int
 
     def start(self, task: int, episode: int, seed: int) -> AbstractContextManager[Episode]: ...
@@ -37,5 +45,9 @@ class Benchmark(Protocol):
         """The software that its scores depend on."""
 
 
-def open_benchmark(name: str) -> Benchmark:
-    return load_plugin("benchmark", name)(name)
+def open_benchmark(name: str, profile: str | None, latency_ms: float | None) -> Benchmark:
+    return load_plugin("benchmark", name)(name, profile, latency_ms)
+
+
+def environment_seed(seed: int, task: int, episode: int) -> int:
+    return 100_000 * seed + 1000 * task + episode

@@ -33,6 +33,8 @@ def evaluate(
     episodes: int | None = _option("episodes"),
     seed: int = _option("seed"),
     max_steps: int | None = _option("max_steps"),
+    profile: str | None = _option("profile"),
+    latency_ms: float | None = _option("latency_ms"),
     via: Annotated[Via, typer.Option(help="Reach the policy through ROS nodes, or call it directly.")] = Via.ROS,
     device: str = _option("device"),
     precision: str = _option("precision"),

@@ -14,8 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from anchor_align_ros.errors import AnchorAlignError, needs_extra
-from anchor_align_ros.robot.profile import load_profile
+from anchor_align_ros.errors import AnchorAlignError, InputError
+from anchor_align_ros.robot.profile_files import load_profile
+from sim_bridge.benchmark import environment_seed
+from sim_bridge.rendering import importing_simulator
 
 # Tasks, and the step limit after the wait.
 SUITES = {
@@ -48,9 +50,11 @@ def controller_action(action: np.ndarray) -> np.ndarray:
 
 class Libero:
     profile_name = "libero"
-    episodes_per_task = 50
+    default_episodes = episodes_per_task = 50
 
-    def __init__(self, name: str):
+    def __init__(self, name: str, profile: str | None = None, latency_ms: float | None = None):
+        if profile is not None or latency_ms is not None:
+            raise InputError(f"{name} has its own profile, and waits for the policy. Leave out profile and latency.")
         self._name = name
         self.task_count, self.max_steps = SUITES[name]
 
@@ -63,15 +67,15 @@ class Libero:
 
         with redirect_stdout(io.StringIO()):
             suite = get_benchmark_dict()[self._name]()
-        environment_seed = 100_000 * seed + 1000 * task + episode
-        random.seed(environment_seed)
-        np.random.seed(environment_seed)
+        episode_seed = environment_seed(seed, task, episode)
+        random.seed(episode_seed)
+        np.random.seed(episode_seed)
         task_file = suite.get_task_bddl_file_path(task)
         # The loop holds the step limit, so robosuite's own, of 1,000 steps, is turned off.
         environment = OffScreenRenderEnv(bddl_file_name=task_file, use_camera_obs=False, ignore_done=True)
         with closing(environment):
             initial_state = suite.get_task_init_states(task)[episode]
-            yield LiberoEpisode(environment, suite.get_task(task).language, environment_seed, initial_state)
+            yield LiberoEpisode(environment, suite.get_task(task).language, episode_seed, initial_state)
 
     def versions(self) -> dict[str, str]:
         packages = ["mujoco", "robosuite", *packages_distributions().get("libero", [])]
@@ -79,6 +83,8 @@ class Libero:
 
 
 class LiberoEpisode:
+    fault: str | None = None
+
     def __init__(self, environment: Any, instruction: str, environment_seed: int, initial_state: np.ndarray):
         self.instruction, self.environment_seed = instruction, environment_seed
         self._environment = environment
@@ -125,6 +131,9 @@ class LiberoEpisode:
         scene = [observed.get(f"{name}_pos", np.full(3, np.nan)) for name in (named[0], named[-1])]
         return dict(zip(self._channel_names, np.concatenate(robot + scene).tolist(), strict=True))
 
+    def schedule(self, chunk: np.ndarray) -> np.ndarray:
+        return chunk
+
     def step(self, action: np.ndarray, render: bool) -> bool:
         self._rendering = render
         self._observed, _, solved, _ = self._environment.step(controller_action(action))
@@ -133,16 +142,6 @@ class LiberoEpisode:
 
 @cache
 def import_libero() -> None:
-    os.environ.setdefault("MUJOCO_GL", "osmesa")
-    # triton, which CUDA builds of torch load when they please, crashes if it comes after Mesa.
-    with suppress(ModuleNotFoundError):
-        import_module("triton")
     logging.getLogger("robosuite_logs").addFilter(lambda record: "macro" not in record.getMessage())
-    try:
-        with needs_extra("libero"):
-            import_module("libero.libero.envs")
-    except (AttributeError, ImportError, RuntimeError) as error:  # how PyOpenGL and MuJoCo report a renderer
-        raise AnchorAlignError(
-            f"LIBERO does not import with MUJOCO_GL={os.environ['MUJOCO_GL']} ({error}). "
-            "Run `make env`, which installs libosmesa6, libgl1 and libglib2.0-0, and leave MUJOCO_GL unset."
-        ) from error
+    with importing_simulator("LIBERO", "libero"):
+        import_module("libero.libero.envs")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from anchor_align_ros.errors import InputError
+from anchor_align_ros.robot.profile import Profile
 from sim_bridge.libero import SCENE_CHANNELS
 
 CHUNK_STEPS = 8
@@ -24,7 +25,7 @@ class LiberoExpert:
 
     extra_channels: tuple[str, ...] = SCENE_CHANNELS
 
-    def __init__(self) -> None:
+    def __init__(self, _profile: Profile) -> None:
         self.details: dict[str, str] = {}
 
     def check_instruction(self, instruction: str) -> None:

@@ -30,7 +30,7 @@ class DirectLink:
     def __init__(self, policy: ChunkPolicy, profile: Profile):
         self.details = policy.details
         self._policy = policy
-        self._channels = profile.state.channels + policy.extra_channels
+        self._channels = profile.sensor_channels + policy.extra_channels
         self._instruction = ""
 
     def begin_episode(self, instruction: str) -> None:
@@ -48,35 +48,37 @@ def evaluate(plan: Plan, link: PolicyLink, via: str) -> None:
             with plan.benchmark.start(task, index, plan.options.seed) as episode:
                 rollout = run_episode(episode, link, plan.profile, plan.max_steps, progress.show_step)
             results.add(task, index, rollout, link.details)
-            progress.end_episode(rollout.success, rollout.steps)
+            progress.end_episode(rollout.success, rollout.steps, rollout.fault)
     print(results.headline(), flush=True)
 
 
 def run_episode(
     episode: Episode, link: PolicyLink, profile: Profile, max_steps: int, show_step: Callable[[int], None]
 ) -> Rollout:
-    """Plays each chunk to its end before the next query, and renders only what that query shows."""
+    """Renders only what the next query shows."""
     trajectory = hashlib.sha256()
 
     def record(action: np.ndarray) -> None:
         channels = episode.channels()
-        state = [channels[name] for name in profile.state.channels]
+        state = [channels[name] for name in profile.sensor_channels]
         trajectory.update(np.concatenate([action, state]).astype("<f8").tobytes())
 
     link.begin_episode(episode.instruction)
     record(np.empty(0))
     frames, steps, success = {}, 0, False
-    while steps < max_steps and not success:
+    while steps < max_steps and not (success or episode.fault):
         frames[steps] = episode.images()
         chunk = link.query(frames[steps], episode.channels(), steps)
         if not np.isfinite(chunk).all():
             raise InputError("The policy sent NaN or infinite actions. Check its checkpoint.")
-        next_query = steps + len(chunk)
-        for action in chunk[: max_steps - steps]:
+        actions = episode.schedule(chunk)
+        next_query = steps + len(actions)
+        for action in actions[: max_steps - steps]:
             steps += 1
             success = episode.step(action, render=steps == next_query and steps < max_steps)
             record(action)
-            if success:
+            if success or episode.fault:
                 break
         show_step(steps)
-    return Rollout(episode.instruction, episode.environment_seed, success, steps, trajectory.hexdigest(), frames)
+    digest = trajectory.hexdigest()
+    return Rollout(episode.instruction, episode.environment_seed, success, steps, digest, frames, episode.fault)

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.options import Options
-from anchor_align_ros.robot.profile import Profile, load_profile
+from anchor_align_ros.robot.profile import Profile
+from anchor_align_ros.robot.profile_files import load_profile
 from sim_bridge.benchmark import Benchmark, open_benchmark
 
 MAX_SEED = 40_000  # the environment's seed is 100,000 times this, and has 32 bits
@@ -22,6 +23,10 @@ class EvalOptions(Options):
     episodes: int | None = Field(default=None, gt=0, description="Episodes per task. Default: the benchmark's.")
     seed: int = Field(default=7, ge=0, le=MAX_SEED, description="Seeds the environments.")
     max_steps: int | None = Field(default=None, gt=0, description="Steps per episode. Default: the benchmark's.")
+    profile: str | None = Field(default=None, description="For a tabletop: another profile for the same arms.")
+    latency_ms: float | None = Field(
+        default=None, ge=0, le=10_000, description="For a tabletop: how late each chunk comes. Default: 0."
+    )
     policy_timeout_s: float = Field(
         default=120.0, gt=0, description="How long the simulator waits for one answer from the policy node."
     )
@@ -39,8 +44,8 @@ class Plan:
 
     @classmethod
     def of(cls, options: EvalOptions) -> "Plan":
-        benchmark = open_benchmark(options.benchmark)
-        episodes = options.episodes or benchmark.episodes_per_task
+        benchmark = open_benchmark(options.benchmark, options.profile, options.latency_ms)
+        episodes = options.episodes or benchmark.default_episodes
         if episodes > benchmark.episodes_per_task:
             raise InputError(
                 f"{options.benchmark} has {benchmark.episodes_per_task} initial states for each task, "

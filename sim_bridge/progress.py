@@ -48,9 +48,9 @@ class EvalProgress:
         if not self._console.is_terminal and time.monotonic() - self._logged_s > _LOG_PERIOD_S:
             self._log(f"step {step} of at most {self._plan.max_steps}")
 
-    def end_episode(self, success: bool, steps: int) -> None:
+    def end_episode(self, success: bool, steps: int, fault: str | None) -> None:
         self._bars.advance(self._episodes)
-        self._log(f"{'solved' if success else 'not solved'} after {steps} steps")
+        self._log(f"{'solved' if success else 'not solved'} after {steps} steps" + (f". {fault}" if fault else ""))
 
     def _log(self, news: str) -> None:
         self._console.print(f"{self._label}: {news}")

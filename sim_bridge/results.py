@@ -29,6 +29,7 @@ class Rollout:
     steps: int
     trajectory_sha256: str
     frames: Frames
+    fault: str | None
 
 
 def check_unused(out: str) -> Path:
@@ -76,6 +77,7 @@ class ResultsFolder:
             "success": rollout.success,
             "steps": rollout.steps,
             "trajectory_sha256": rollout.trajectory_sha256,
+            "fault": rollout.fault,
             "video": video,
         }
         print(json.dumps(record), file=self._log, flush=True)
@@ -115,6 +117,8 @@ class ResultsFolder:
             ],
             "seed": self._plan.options.seed,
             "max_steps": self._plan.max_steps,
+            "profile": self._plan.profile.name,
+            "latency_ms": self._plan.options.latency_ms,
             "via": self._via,
             "policy": dict(policy),
             "versions": self._versions,

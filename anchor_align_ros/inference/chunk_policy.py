@@ -8,12 +8,12 @@ import numpy as np
 from anchor_align_ros.errors import needs_extra
 from anchor_align_ros.inference.options import EXPERT, PolicyOptions
 from anchor_align_ros.plugins import load_plugin
-from anchor_align_ros.robot.profile import Profile
+from anchor_align_ros.robot.profile import Profile, RobotProfile
 
 
 class ChunkPolicy(Protocol):
     details: dict[str, str]  # what diagnostics and results should say about it
-    extra_channels: tuple[str, ...]  # read after the profile's state channels, such as true object positions
+    extra_channels: tuple[str, ...]  # read after the profile's sensor channels, such as true object positions
 
     def check_instruction(self, instruction: str) -> None:
         """Raises InputError for an instruction that it cannot take."""
@@ -26,12 +26,19 @@ def open_policy(options: PolicyOptions, profile: Profile, benchmark: str | None 
     """Loads a policy, and refuses one that was trained for another meaning than `profile`'s."""
     policy: ChunkPolicy
     if options.checkpoint == EXPERT:
-        policy = load_plugin("expert", profile.name)()
+        model = profile.robot.model if isinstance(profile, RobotProfile) else None
+        policy, action_source = load_plugin("expert", model.name if model else profile.name)(profile), "measured"
     else:
         with needs_extra("policy"):
             from anchor_align_ros.inference.policy import Policy
 
         policy = Policy.load(options.checkpoint, options.device, options.precision, options.statistics_key, benchmark)
         profile.check_same_meaning(policy.profile)
+        assert policy.profile is not None
+        action_source = policy.profile.action.source
     policy.details["checkpoint"] = options.checkpoint
+    if isinstance(profile, RobotProfile):
+        from anchor_align_ros.inference.robot_policy import RobotPolicy  # SciPy would slow `--help`
+
+        return RobotPolicy(policy, profile, action_source)
     return policy

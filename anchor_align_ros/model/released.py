@@ -14,7 +14,8 @@ from anchor_align_ros.model.released_weights import build_released_model, read_r
 from anchor_align_ros.model.statistics import Statistics, choose_statistics_key
 from anchor_align_ros.model.tokenizer import ChatTokenizer
 from anchor_align_ros.model.vla import AnchorAlignModel
-from anchor_align_ros.robot.profile import Profile, load_profile
+from anchor_align_ros.robot.profile import Profile, StoredProfile
+from anchor_align_ros.robot.profile_files import load_profile
 
 # All that actions need, as patterns for a download.
 NEEDED_FILES = (
@@ -89,7 +90,7 @@ class _Supplement(BaseModel):
 
     format_version: Literal[1]
     chunk_steps: int = Field(default=8, gt=0, le=1024)
-    profile: Profile | None = None
+    profile: StoredProfile | None = None
 
 
 def load_released(folder: Path, statistics_key: str | None = None, benchmark: str | None = None) -> Checkpoint:

@@ -27,7 +27,8 @@ from anchor_align_ros.nodes.process import ros_process
 from anchor_align_ros.nodes.sensors import Sensors
 from anchor_align_ros.observation.schedule import ObservationSchedule
 from anchor_align_ros.observation.streams import NoObservation, Snapshot
-from anchor_align_ros.robot.profile import Profile, load_profile
+from anchor_align_ros.robot.profile import Profile
+from anchor_align_ros.robot.profile_files import load_profile
 
 _WATCH_PERIOD_S = 0.1
 _DIAGNOSTICS_PERIOD_S = 1.0

@@ -1,77 +1,55 @@
-"""The profile: what a robot's or benchmark's cameras, state and actions mean."""
+"""The profile: what a robot's or benchmark's cameras, state and actions mean. docs/profiles.md explains each field."""
 
-import os
-from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
-from anchor_align_ros.errors import CheckpointError, InputError, unknown, validating
+from anchor_align_ros.errors import CheckpointError
+from anchor_align_ros.robot.arms import Robot
+from anchor_align_ros.robot.fields import Channels, Name, Positive, Section, Topic, Vector, distinct
+from anchor_align_ros.robot.limits import ArmLimits, Limits, Playback
 
-CONFIG_FOLDER = Path(__file__).parents[1] / "config"
-
-
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise ValueError(f"{repeated[0]!r} stands twice")
-    return names
-
-
-def _valid_topic(topic: str) -> str:
-    parts = topic.removeprefix("/").split("/")
-    if not all(part.isascii() and part.isidentifier() for part in parts):
-        raise ValueError("a topic is words of letters, digits and underscores, joined by single slashes")
-    return topic
-
-
-Name = Annotated[str, StringConstraints(min_length=1)]
-Topic = Annotated[str, AfterValidator(_valid_topic)]
-Channels = Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(_distinct)]
 Rotation = Literal["rotation_vector", "euler_xyz", "none"]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+def _quoted(serial: Any) -> Any:
+    if isinstance(serial, int):
+        raise ValueError("put it in quotes, or YAML may read a leading zero as another number")
+    return serial
 
 
-class Camera(_Section):
+class Camera(Section):
     name: Name
     topic: Topic
+    serial: Annotated[Annotated[str, Field(pattern=r"^[0-9A-Za-z]+$")] | None, BeforeValidator(_quoted)] = None
 
 
-class State(_Section):
+class State(Section):
     topic: Topic
+    space: Literal["named", "end_effector_pose", "joints"] = "named"
     channels: Channels
     units: Literal["si"]
     frame: Name
     rotation: Rotation
 
 
-class Action(_Section):
+class Action(Section):
     topic: Topic
-    space: Literal["end_effector_delta"]
+    space: Literal["end_effector_delta", "end_effector_pose", "joints"]
     channels: Channels
     units: Literal["si", "controller"]
     frame: Name
     rotation: Rotation
     gripper: Literal["0_closed_1_open"]
+    source: Literal["measured", "commanded"] = "measured"
 
 
-class Limits(_Section):
-    max_age_s: float = Field(gt=0)
-    max_skew_s: float = Field(ge=0)
-
-
-class Profile(_Section):
-    """docs/profiles.md explains each field."""
+class Profile(Section):
+    """By itself it serves a benchmark that has its own controller."""
 
     format_version: Literal[1]
     name: Name
-    rate_hz: float = Field(gt=0)
+    rate_hz: Positive
     cameras: tuple[Camera, ...] = Field(min_length=1)
     state: State
     action: Action
@@ -79,13 +57,19 @@ class Profile(_Section):
 
     @model_validator(mode="after")
     def _names_and_topics_differ(self) -> Self:
-        _distinct(self.camera_names + self.state.channels)
-        _distinct((*tuple(part.topic for part in self.cameras), self.state.topic, self.action.topic))
+        distinct(self.camera_names + self.sensor_channels)
+        distinct((*tuple(part.topic for part in self.cameras), self.state.topic, self.action.topic))
+        distinct(tuple(camera.serial for camera in self.cameras if camera.serial))
         return self
 
     @property
     def camera_names(self) -> tuple[str, ...]:
         return tuple(camera.name for camera in self.cameras)
+
+    @property
+    def sensor_channels(self) -> tuple[str, ...]:
+        """The readings that make a state."""
+        return self.state.channels
 
     def check_same_meaning(self, trained_for: "Profile | None") -> None:
         """Refuses a checkpoint trained for other cameras, state or actions. Topics and limits may differ."""
@@ -94,41 +78,90 @@ class Profile(_Section):
                 "The checkpoint does not say what its actions mean, and its statistics are not LIBERO's. "
                 "Give it a profile in anchor_align.json (docs/policy.md)."
             )
-        for (field, ours), (_, theirs) in zip(self._meaning(), trained_for._meaning(), strict=True):
-            if ours != theirs:
+        ours, theirs = self._meaning(), trained_for._meaning()
+        for field in ours | theirs:
+            if ours.get(field) != theirs.get(field):
                 raise CheckpointError(
-                    f"The checkpoint was trained with {field} = {theirs!r}, but the profile {self.name!r} "
-                    f"has {ours!r}. Use a checkpoint that was trained for this profile."
+                    f"The checkpoint was trained with {field} = {theirs.get(field)!r}, but the profile {self.name!r} "
+                    f"has {ours.get(field)!r}. Use a checkpoint that was trained for this profile."
                 )
 
-    def _meaning(self) -> Iterator[tuple[str, Any]]:
-        yield "rate_hz", self.rate_hz
-        yield "cameras", self.camera_names
+    def _meaning(self) -> dict[str, Any]:
+        meaning: dict[str, Any] = {"rate_hz": self.rate_hz, "cameras": self.camera_names}
         for section in ("state", "action"):
-            for field, value in getattr(self, section).model_dump(exclude={"topic"}).items():
-                yield f"{section}.{field}", value
+            # The checkpoint's own action source is followed, so a robot's may differ.
+            for field, value in getattr(self, section).model_dump(exclude={"topic", "source"}).items():
+                meaning[f"{section}.{field}"] = value
+        return meaning
 
 
-def load_profile(name_or_path: str | Path) -> Profile:
-    """Reads a shipped profile by its name, or any other by its path."""
-    shipped = {path.stem: path for path in (CONFIG_FOLDER / "profiles").glob("*.yaml")}
-    path = shipped.get(str(name_or_path), Path(os.path.expanduser(name_or_path)))
-    if not path.is_file():
-        raise unknown("profile name or file", str(name_or_path), shipped)
-    try:
-        fields = yaml.load(path.read_bytes(), _UniqueKeyLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-    with validating(str(path)):
-        return Profile.model_validate(fields)
+def pose_channels(arm_name: str) -> tuple[str, ...]:
+    """The names under which a pose topic's numbers join the other readings."""
+    return tuple(f"{arm_name}.pose.{part}" for part in ("x", "y", "z", "qx", "qy", "qz", "qw"))
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML lets the last of two equal keys win, which would hide a limit that the user set."""
+class RobotProfile(Profile):
+    """A profile for arms that the arm node drives."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} stands twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
+    robot: Robot
+    limits: ArmLimits
+    playback: Playback = Playback()
+    zero_rotation_rpy_rad: Vector = (0, 0, 0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_channels(cls, fields: Any) -> Any:
+        """Their order is fixed, so a list that the user reordered must not pass for a new layout."""
+        try:
+            robot = Robot.model_validate(fields["robot"])
+        except (ValueError, KeyError, TypeError):
+            return fields  # validating the fields names the cause
+        named = dict(fields)
+        for key in ("state", "action"):
+            if isinstance(section := fields.get(key), dict):
+                names = robot.channel_names(of_joints=section.get("space") == "joints")
+                if section.get("channels", names) not in (names, list(names)):
+                    raise ValueError(f"a robot's {key}.channels are {list(names)}, so leave them out")
+                named[key] = section | {"channels": names}
+        return named
+
+    @field_validator("state", "action")
+    @classmethod
+    def _space_suits_an_arm(cls, section: State | Action) -> State | Action:
+        if section.space == "named" or section.units != "si":
+            raise ValueError("a robot's needs si units, and a space of joints or of the end effector")
+        if (section.space == "joints") != (section.rotation == "none"):
+            raise ValueError("rotation must be none for joints, and a convention for the end effector")
+        return section
+
+    @model_validator(mode="after")
+    def _joints_are_known(self) -> Self:
+        if self.robot.model is None and "joints" in (self.state.space, self.action.space):
+            raise ValueError("a space of joints needs robot.model")
+        if self.state.frame != self.action.frame:
+            raise ValueError("state.frame and action.frame must be one frame, in which the bases are placed")
+        return self
+
+    @property
+    def sensor_channels(self) -> tuple[str, ...]:
+        names: tuple[str, ...] = ()
+        for arm in self.robot.arms:
+            names += arm.joints + (pose_channels(arm.name) if arm.pose_topic else ()) + (arm.gripper.joint,)
+        return names
+
+    def _meaning(self) -> dict[str, Any]:
+        model = self.robot.model
+        robot = {"robot.model": model and model.name, "zero_rotation_rpy_rad": self.zero_rotation_rpy_rad}
+        return super()._meaning() | robot
+
+
+def profile_class(fields: Any) -> type[Profile]:
+    has_robot = "robot" in fields if isinstance(fields, dict) else isinstance(fields, RobotProfile)
+    return RobotProfile if has_robot else Profile
+
+
+# For a profile stored inside another file.
+StoredProfile = Annotated[
+    Annotated[Profile, Tag("Profile")] | Annotated[RobotProfile, Tag("RobotProfile")],
+    Discriminator(lambda fields: profile_class(fields).__name__),
+]

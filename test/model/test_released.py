@@ -11,7 +11,7 @@ from anchor_align_ros import AnchorAlignError, Policy
 from anchor_align_ros.errors import CheckpointError
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import PolicyOptions
-from anchor_align_ros.robot.profile import load_profile
+from anchor_align_ros.robot.profile_files import load_profile
 
 from small_checkpoint import INSTRUCTION, STATE, frame, images, statistics, write_checkpoint
 

@@ -10,7 +10,7 @@ from rclpy.parameter import Parameter
 
 from anchor_align_ros.nodes import policy_node
 from anchor_align_ros.observation.streams import stamp_ns_of
-from anchor_align_ros.robot.profile import Limits
+from anchor_align_ros.robot.limits import Limits
 
 from ros_probe import PATIENCE_S, PROFILE
 

@@ -5,7 +5,7 @@ import pytest
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.observation.schedule import ObservationSchedule
 from anchor_align_ros.observation.streams import NoObservation
-from anchor_align_ros.robot.profile import load_profile
+from anchor_align_ros.robot.profile_files import load_profile
 
 PROFILE = load_profile("libero")  # at most 500 ms old, and 100 ms apart
 CHANNELS = PROFILE.state.channels

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from anchor_align_ros.robot.profile import load_profile
+from anchor_align_ros.robot.profile_files import load_profile
 from sim_bridge.libero import SUITES, Libero, axis_angle, controller_action, import_libero
 from sim_bridge.loop import run_episode
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from anchor_align_ros.errors import InputError
-from anchor_align_ros.robot.profile import load_profile
+from anchor_align_ros.robot.profile_files import load_profile
 from sim_bridge.loop import evaluate
 from sim_bridge.options import EvalOptions, Plan
 from sim_bridge.results import ResultsFolder

@@ -14,7 +14,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from anchor_align_ros.nodes.messages import image_message, joint_state_message
 from anchor_align_ros.observation.streams import stamp_ns_of
-from anchor_align_ros.robot.profile import load_profile
+from anchor_align_ros.robot.profile_files import load_profile
 
 from small_checkpoint import STATE, images
 

@@ -1,0 +1,44 @@
+"""Puts a policy between a robot's raw readings and a chunk of absolute targets."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.robot.action_space import ActionSpace, ArmState
+from anchor_align_ros.robot.profile import RobotProfile
+
+if TYPE_CHECKING:
+    from anchor_align_ros.inference.chunk_policy import ChunkPolicy
+
+COMMAND_TOPIC = "arm/command"
+COMMAND_PREFIX = "command."
+
+
+def command_readings(arms: ActionSpace, commanded: ArmState) -> dict[str, float]:
+    """The arm node's command, as it publishes it."""
+    names = [COMMAND_PREFIX + name for name in arms.profile.action.channels]
+    return dict(zip(names, arms.targets_of(commanded), strict=True))
+
+
+class RobotPolicy:
+    """Deltas that were learnt from commands accumulate from the commanded pose, and others from the measured one."""
+
+    def __init__(self, policy: "ChunkPolicy", profile: RobotProfile, action_source: str):
+        self._policy, self._arms = policy, ActionSpace(profile)
+        self._sizes = np.cumsum([len(profile.sensor_channels), len(policy.extra_channels)])
+        self.details, self.extra_channels = policy.details, policy.extra_channels
+        if action_source == "commanded" and profile.action.space == "end_effector_delta":
+            self.extra_channels += tuple(COMMAND_PREFIX + name for name in profile.action.channels)
+
+    def check_instruction(self, instruction: str) -> None:
+        self._policy.check_instruction(instruction)
+
+    def predict(self, images: Mapping[str, np.ndarray], state: np.ndarray, instruction: str) -> np.ndarray:
+        readings, extras, command = np.split(state, self._sizes)
+        if not np.isfinite(command).all():
+            raise InputError(f"The command on {COMMAND_TOPIC} is NaN or infinite. Check its publisher.")
+        measured = self._arms.measure(readings)
+        actions = self._policy.predict(images, np.append(self._arms.state_vector(measured), extras), instruction)
+        return self._arms.targets(actions, self._arms.path_of(command) if len(command) else measured)
