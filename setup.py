@@ -68,11 +68,20 @@ setup(
     },
     entry_points={
         "console_scripts": [f"anchor-align = {NAME}.cli:main"],
-        f"{NAME}.commands": ["eval = sim_bridge.cli:evaluate"],
-        f"{NAME}.speed_tests": [f"inference = {NAME}.inference.cli:bench_inference"],
+        f"{NAME}.commands": [
+            "eval = sim_bridge.cli:evaluate",
+            f"run = {NAME}.nodes.cli:run",
+            f"doctor = {NAME}.nodes.cli:doctor",
+        ],
+        f"{NAME}.speed_tests": [f"inference = {NAME}.inference.cli:bench_inference"]
+        + [f"{name} = sim_bridge.benches.cli:bench_{name}" for name in ("faults", "latency", "playback")],
         f"{NAME}.benchmarks": [f"{suite} = sim_bridge.libero:Libero" for suite in LIBERO_SUITES]
         + [f"{arm}_tabletop = sim_bridge.tabletop:Tabletop" for arm in TWINS],
-        f"{NAME}.graphs": ["sim_eval = sim_bridge.graph:evaluation_graph"],
+        f"{NAME}.graphs": [
+            "sim_eval = sim_bridge.graph:evaluation_graph",
+            f"robot = {NAME}.nodes.robot_graph:robot_graph",
+        ],
+        f"{NAME}.twins": [f"{arm} = sim_bridge.twins.graph:twin_nodes" for arm in TWINS],
         f"{NAME}.experts": ["libero = sim_bridge.libero_expert:LiberoExpert"]
         + [f"{arm} = sim_bridge.twins.expert:TabletopExpert" for arm in TWINS],
     },

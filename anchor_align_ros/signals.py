@@ -3,6 +3,7 @@
 import math
 import signal
 import time
+from collections.abc import Callable
 from types import FrameType
 
 _CLEAN_UP_S = 3.0
@@ -11,9 +12,20 @@ _interrupted_s = -math.inf
 
 def interrupt_on_stop_signals() -> None:
     """Raises KeyboardInterrupt for each. Ctrl-C reaches a node twice, so an echo does not cut the clean-up short."""
+    _handle_stop_signals(_interrupt)
+
+
+def note_stop_signals() -> list[int]:
+    """For a process that must not be cut off in mid-step. The list gains each signal that comes."""
+    received: list[int] = []
+    _handle_stop_signals(lambda number, _: received.append(number))
+    return received
+
+
+def _handle_stop_signals(handler: Callable[[int, FrameType | None], None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
-            signal.signal(number, _interrupt)
+            signal.signal(number, handler)
 
 
 def was_interrupted() -> bool:

@@ -44,6 +44,7 @@ def _start(context: LaunchContext, graph: str, names: list[str]) -> list[Action]
             name=node["name"],
             additional_env=answer["environment"],
             output="screen",
+            # Parking must end before launch sends anything harsher.
             sigterm_timeout=str(answer["stop_timeout_s"]),
             on_exit=partial(_on_exit, node),
         )
@@ -52,9 +53,9 @@ def _start(context: LaunchContext, graph: str, names: list[str]) -> list[Action]
 
 
 def _on_exit(node: dict[str, Any], event: ProcessExited, context: LaunchContext) -> list[Action]:
-    if context.is_shutdown:
+    if context.is_shutdown or node["on_exit"] == "carry_on":
         return []
-    if event.returncode != 0 or not node["ends_graph"]:
+    if event.returncode != 0 or node["on_exit"] != "finish":
         # Only an exception makes `ros2 launch` exit with a status other than 0.
         raise RuntimeError(f"The {node['name']} node stopped before the job was done. See its output above.")
     return [EmitEvent(event=Shutdown(reason="the job is done"))]

@@ -19,12 +19,13 @@ from anchor_align_ros.nodes.diagnostics import DETAIL_PREFIX, DIAGNOSTICS_TOPIC
 from anchor_align_ros.nodes.messages import (
     LOCKSTEP_QOS,
     chunk_actions,
+    facts_of,
     image_message,
     joint_state_message,
     time_message,
 )
+from anchor_align_ros.nodes.names import POLICY_NODE
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
-from anchor_align_ros.nodes.policy_parameters import POLICY_NODE
 from anchor_align_ros.nodes.process import ros_process
 from anchor_align_ros.observation.streams import NS_PER_S, stamp_ns_of
 from sim_bridge.graph import BRIDGE_NODE
@@ -89,7 +90,7 @@ class RosLink:
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         for status in message.status:
             if status.name == self._policy_name and not self._policy_is_active:
-                facts = {pair.key: pair.value for pair in status.values}
+                facts = facts_of(status)
                 self._policy_is_active = facts.get("state") == "active"
                 self.details = {
                     key.removeprefix(DETAIL_PREFIX): value

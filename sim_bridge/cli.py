@@ -1,10 +1,11 @@
 """`anchor-align eval`."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from anchor_align_ros.command_options import option_maker
 from anchor_align_ros.errors import needs_extra, validating
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import PolicyOptions
@@ -12,17 +13,12 @@ from anchor_align_ros.nodes.supervisor import run_graph
 from sim_bridge.graph import evaluation_graph
 from sim_bridge.options import EvalOptions, Plan
 
-_FIELDS = PolicyOptions.model_fields | EvalOptions.model_fields
+_option = option_maker(PolicyOptions, EvalOptions)
 
 
 class Via(StrEnum):
     ROS = "ros"
     DIRECT = "direct"
-
-
-def _option(name: str) -> Any:
-    field = _FIELDS[name]
-    return typer.Option(... if field.is_required() else field.default, help=field.description)
 
 
 def evaluate(

@@ -2,14 +2,14 @@
 
 from anchor_align_ros.errors import needs_extra
 from anchor_align_ros.inference.options import PolicyOptions
-from anchor_align_ros.nodes.graph import NodeSpec, SimulatedGraph
-from anchor_align_ros.nodes.policy_parameters import POLICY_NODE, PolicyParameters
+from anchor_align_ros.nodes.graph import Graph, NodeSpec, policy_spec, python_module
+from anchor_align_ros.nodes.policy_parameters import PolicyParameters
 from sim_bridge.options import EvalOptions, Plan
 
 BRIDGE_NODE = "bridge"
 
 
-def evaluation_graph(policy: PolicyOptions, evaluation: EvalOptions) -> SimulatedGraph:
+def evaluation_graph(policy: PolicyOptions, evaluation: EvalOptions) -> Graph:
     """Refuses bad options before any process starts."""
     with needs_extra("sim"):
         from sim_bridge.results import check_unused
@@ -19,12 +19,5 @@ def evaluation_graph(policy: PolicyOptions, evaluation: EvalOptions) -> Simulate
     parameters = PolicyParameters(
         **policy.model_dump(), profile=plan.benchmark.profile_name, benchmark=evaluation.benchmark, lockstep=True
     )
-    return SimulatedGraph(
-        namespace="/sim",
-        nodes=(
-            NodeSpec(
-                POLICY_NODE, "anchor_align_ros.nodes.policy_node", parameters.model_dump() | {"use_sim_time": True}
-            ),
-            NodeSpec(BRIDGE_NODE, "sim_bridge.bridge_node", evaluation.model_dump(), ends_graph=True),
-        ),
-    )
+    bridge = NodeSpec(BRIDGE_NODE, python_module("sim_bridge.bridge_node"), evaluation.model_dump(), on_exit="finish")
+    return Graph("/sim", (policy_spec(parameters, use_sim_time=True), bridge), is_simulated=True)

@@ -1,6 +1,5 @@
 """An evaluation's folder: episodes.jsonl, summary.json, report.html and a video for each episode."""
 
-import fcntl
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -13,11 +12,11 @@ from typing import Any, Self
 
 import jinja2
 
+from anchor_align_ros.episode_log import FORMAT_VERSION, EpisodeLog
 from anchor_align_ros.errors import InputError
 from sim_bridge.options import Plan
 from sim_bridge.video import Frames, write_video
 
-FORMAT_VERSION = 1
 _TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
 
 
@@ -52,12 +51,7 @@ class ResultsFolder:
 
     def __enter__(self) -> Self:
         (self._folder / "videos").mkdir(parents=True, exist_ok=True)
-        self._log = (self._folder / "episodes.jsonl").open("a", encoding="utf-8")
-        try:
-            fcntl.flock(self._log, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._log.close()
-            raise InputError(f"Another run is writing to {self._folder}. Name another folder.") from None
+        self._log = EpisodeLog(self._folder)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -68,7 +62,6 @@ class ResultsFolder:
         with _replacing(self._folder / video) as draft:
             write_video(draft, rollout.frames, rollout.steps, self._plan.profile.rate_hz)
         record = {
-            "format_version": FORMAT_VERSION,
             "task": task,
             "episode": episode,
             "seed": self._plan.options.seed,
@@ -80,8 +73,7 @@ class ResultsFolder:
             "fault": rollout.fault,
             "video": video,
         }
-        print(json.dumps(record), file=self._log, flush=True)
-        os.fsync(self._log.fileno())
+        self._log.add(record)
         self._episodes.append(record)
 
         summary = self._summary(policy)

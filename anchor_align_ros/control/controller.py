@@ -61,11 +61,20 @@ class ArmController:
         self.motion: Motion | None = None
         self.run: PolicyRun | None = None  # the last one stays, for its counts
         self.farewell: str | None = None  # why closing did not go as planned
-        self._profile, self._clock, self._planner, self._is_dry = profile, clock, planner, dry_run
+        self._profile, self._clock, self._planner, self.is_dry_run = profile, clock, planner, dry_run
         by_pose = driver.takes_poses and profile.action.space != "joints"
         self._policy_space: Space = PoseSpace(self.arms) if by_pose else JointSpace(self.arms)
         self._activity: Steps | None = self.driver.connect()
         self._is_connected = self._has_moved = self._is_closing = self._has_let_go = False
+
+    @property
+    def warning(self) -> str | None:
+        """What the operator should know besides the latched fault."""
+        warnings = [self.driver.warning, self.unreadable if self.unreadable != self.fault else None]
+        if self.mode == Mode.RUNNING and self.run is not None and self.motion is not None:
+            blocked_by = self.motion.limiter.blocked_by
+            warnings += [self.run.grippers.warning, blocked_by and f"Held back: {blocked_by}."]
+        return " ".join(filter(None, warnings)) or None
 
     # The operator's requests
 
@@ -129,22 +138,20 @@ class ArmController:
         if self.measured is None:
             return None
         held = self.driver.held(self.measured)
-        if self.motion is None or self.motion.sent is None or self._is_dry:
+        if self.motion is None or self.motion.sent is None or self.is_dry_run:
             return held
         sent = self.motion.sent
         return self.motion.space.state_of(sent.limited, np.where(np.isnan(sent.grippers), held.grippers, sent.grippers))
 
     def tick(self) -> Sent | None:
-        """Gives the command that it sent, if any. Raises only if the driver cannot connect."""
+        """Gives the command that it sent, if any. A driver that cannot connect closes, with a `farewell`."""
         before = self.motion and self.motion.sent
         try:
             if self._is_connected:
                 self._read()
             self._resume()
         except AnchorAlignError as fault:
-            if self.mode == Mode.CONNECTING:
-                self._activity, self.mode = None, Mode.FAULT
-                raise
+            self._is_closing |= self.mode == Mode.CONNECTING
             self._halt(str(fault))
         return self.motion.sent if self.motion and self.motion.sent is not before else None
 
@@ -204,9 +211,9 @@ class ArmController:
 
     def _start(self, space: Space, speed_share: float = 1) -> Steps:
         yield from self.driver.start(space.kind)
-        self._has_moved = not self._is_dry
+        self._has_moved = not self.is_dry_run
         self.motion = Motion(space, self.stored.space, self._profile, self.driver, self._now(), speed_share)
-        self.motion.is_followed = not self._is_dry
+        self.motion.is_followed = not self.is_dry_run
 
     def _now(self) -> ArmState:
         assert self.measured is not None
@@ -226,7 +233,7 @@ class ArmController:
         yield from self._follow(self.stored.checked_path([start, *corners, goal], "that MoveIt planned"))
 
     def _follow(self, path: np.ndarray) -> Steps:
-        if self._is_dry:  # the path was checked, and the arm would not follow it
+        if self.is_dry_run:  # the path was checked, and the arm would not follow it
             return
         yield from self._start(self.stored.space, self._profile.playback.homing_speed_share)
         assert self.motion is not None

@@ -17,13 +17,21 @@ _MAX_UNANSWERED = 5
 _RATE_WINDOW_S = 1.0
 
 
+class Reply(Protocol):
+    def done(self) -> bool: ...
+
+    def result(self) -> Fields: ...
+
+    def cancel(self) -> object: ...
+
+
 class Transport(Protocol):
     """Carries a vendor's own requests and reports, in its own units. It never blocks."""
 
     def missing(self, services: Iterable[str]) -> list[str]:
         """The full names of those that cannot be called yet."""
 
-    def call(self, service: str, **request: Any) -> Future[Fields]:
+    def call(self, service: str, **request: Any) -> Reply:
         """A reply with an `error` says that the request could not be carried out."""
 
     def receive(self) -> None:
@@ -33,7 +41,7 @@ class Transport(Protocol):
         """Those that have come since the last call."""
 
 
-def answered(reply: Fields) -> Future[Fields]:
+def answered(reply: Fields) -> Reply:
     future: Future[Fields] = Future()
     future.set_result(reply)
     return future
@@ -52,7 +60,7 @@ class Peer:
     ):
         self.name, self.transport, self.clock = name, transport, clock
         self._timeout_s, self._refusal = TIMEOUT_SHARE * timeout_s, refusal
-        self._told: deque[tuple[str, float, Future[Fields]]] = deque()
+        self._told: deque[tuple[str, float, Reply]] = deque()
         self._stop: tuple[str, Fields] | None = None
         self._stop_reply, self._stop_sent_s = answered({}), 0.0
         self._reported_s = clock.steady_s()

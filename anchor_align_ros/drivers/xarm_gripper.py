@@ -1,10 +1,9 @@
 """The xArm Gripper, through xarm_ros2's services."""
 
 import math
-from concurrent.futures import Future
 
 from anchor_align_ros.control.driver import Steps
-from anchor_align_ros.drivers.transport import SETUP_TIMEOUT_S, Fields, Peer
+from anchor_align_ros.drivers.transport import SETUP_TIMEOUT_S, Fields, Peer, Reply
 from anchor_align_ros.drivers.xarm_codes import GRIPPER_OPEN_PULSES
 from anchor_align_ros.errors import ArmFault
 
@@ -27,7 +26,7 @@ class XArmGripper:
 
     def __init__(self, peer: Peer):
         self._peer = peer
-        self._poll: Future[Fields] | None = None
+        self._poll: Reply | None = None
         self._polled_s = self._answered_s = -math.inf
         self._opening = self._sent_pulses = math.nan
         self._failure: ArmFault | None = None

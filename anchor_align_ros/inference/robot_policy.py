@@ -1,5 +1,6 @@
 """Puts a policy between a robot's raw readings and a chunk of absolute targets."""
 
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,6 @@ from anchor_align_ros.robot.profile import RobotProfile
 if TYPE_CHECKING:
     from anchor_align_ros.inference.chunk_policy import ChunkPolicy
 
-COMMAND_TOPIC = "arm/command"
 COMMAND_PREFIX = "command."
 
 
@@ -28,6 +28,7 @@ class RobotPolicy:
     def __init__(self, policy: "ChunkPolicy", profile: RobotProfile, action_source: str):
         self._policy, self._arms = policy, ActionSpace(profile)
         self._sizes = np.cumsum([len(profile.sensor_channels), len(policy.extra_channels)])
+        self.model_s = 0.0  # the wrapped policy's share of the last query
         self.details, self.extra_channels = policy.details, policy.extra_channels
         if action_source == "commanded" and profile.action.space == "end_effector_delta":
             self.extra_channels += tuple(COMMAND_PREFIX + name for name in profile.action.channels)
@@ -38,7 +39,9 @@ class RobotPolicy:
     def predict(self, images: Mapping[str, np.ndarray], state: np.ndarray, instruction: str) -> np.ndarray:
         readings, extras, command = np.split(state, self._sizes)
         if not np.isfinite(command).all():
-            raise InputError(f"The command on {COMMAND_TOPIC} is NaN or infinite. Check its publisher.")
+            raise InputError("The arm node's command is NaN or infinite. Check its publisher.")
         measured = self._arms.measure(readings)
-        actions = self._policy.predict(images, np.append(self._arms.state_vector(measured), extras), instruction)
+        policy_state, started_s = np.append(self._arms.state_vector(measured), extras), time.monotonic()
+        actions = self._policy.predict(images, policy_state, instruction)
+        self.model_s = time.monotonic() - started_s
         return self._arms.targets(actions, self._arms.path_of(command) if len(command) else measured)

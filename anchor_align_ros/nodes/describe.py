@@ -5,15 +5,13 @@ domain until standard input closes.
 """
 
 import json
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, get_type_hints
 
 from anchor_align_ros.errors import AnchorAlignError, exit_on_error, validating
 from anchor_align_ros.inference.options import Options
-from anchor_align_ros.nodes.dds import simulation_environment
-from anchor_align_ros.nodes.graph import SimulatedGraph
+from anchor_align_ros.nodes.graph import Graph
 from anchor_align_ros.plugins import load_plugin
 
 
@@ -28,13 +26,12 @@ def _arguments(schemas: Sequence[type[Options]]) -> dict[str, Any]:
     }
 
 
-def _serve(graph: SimulatedGraph) -> None:
+def _serve(graph: Graph) -> None:
     nodes = [
-        {"name": node.name, "command": node.command(graph.namespace), "ends_graph": node.ends_graph}
-        for node in graph.nodes
+        {"name": node.name, "command": node.command(graph.namespace), "on_exit": node.on_exit} for node in graph.nodes
     ]
-    with simulation_environment(os.environ) as isolation:
-        _say({"nodes": nodes, "environment": isolation, "stop_timeout_s": graph.stop_timeout_s})
+    with graph.environment() as environment:
+        _say({"nodes": nodes, "environment": environment, "stop_timeout_s": graph.stop_timeout_s})
         sys.stdin.read()
 
 

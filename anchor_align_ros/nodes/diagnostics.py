@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from diagnostic_msgs.msg import DiagnosticArray
 from std_msgs.msg import Header
 
-from anchor_align_ros.nodes.messages import time_message
+from anchor_align_ros.nodes.messages import status_message, time_message
 from anchor_align_ros.observation.streams import NS_PER_S, Streams
 
 DIAGNOSTICS_TOPIC = "/diagnostics"
@@ -48,6 +48,5 @@ class Health:
             values[f"{name}.age_s"] = f"{(now_ns - stamp_ns) / NS_PER_S:.3f}"
         for percentile in (50, 99) if self._latencies_s else ():
             values[f"latency.p{percentile}_ms"] = f"{1000 * np.percentile(self._latencies_s, percentile):.1f}"
-        pairs = [KeyValue(key=key, value=value) for key, value in values.items()]
-        status = DiagnosticStatus(level=level, name=self._name, message=message, values=pairs)
+        status = status_message(level, self._name, message, values)
         return DiagnosticArray(header=Header(stamp=time_message(now_ns)), status=[status])

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Duration, Time
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
 from numpy.typing import ArrayLike
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, JointState
@@ -49,15 +51,42 @@ def joint_state_message(positions: Mapping[str, float], stamp_ns: int) -> JointS
     )
 
 
-def chunk_message(actions: np.ndarray, stamp_ns: int, profile: Profile) -> JointTrajectory:
-    """`stamp_ns` is the observation's time. A point's time is when its step should be complete."""
+def point_message(position_m: ArrayLike) -> Point:
+    x, y, z = _floats(position_m)
+    return Point(x=x, y=y, z=z)
+
+
+def pose_message(pose: ArrayLike, stamp_ns: int, frame: str) -> PoseStamped:
+    *position_m, x, y, z, w = _floats(pose)
+    return PoseStamped(
+        header=Header(stamp=time_message(stamp_ns), frame_id=frame),
+        pose=Pose(position=point_message(position_m), orientation=Quaternion(x=x, y=y, z=z, w=w)),
+    )
+
+
+def trajectory_message(rows: ArrayLike, names: Sequence[str], step_s: float, header: Header) -> JointTrajectory:
+    """A point's time is when its step should be complete."""
     points = []
-    for step, action in enumerate(actions, start=1):
-        seconds, nanoseconds = divmod(round(step * NS_PER_S / profile.rate_hz), NS_PER_S)
+    for step, row in enumerate(np.asarray(rows), start=1):
+        seconds, nanoseconds = divmod(round(step * step_s * NS_PER_S), NS_PER_S)
         end = Duration(sec=seconds, nanosec=nanoseconds)
-        points.append(JointTrajectoryPoint(positions=_floats(action), time_from_start=end))
+        points.append(JointTrajectoryPoint(positions=_floats(row), time_from_start=end))
+    return JointTrajectory(header=header, joint_names=list(names), points=points)
+
+
+def chunk_message(actions: np.ndarray, stamp_ns: int, profile: Profile) -> JointTrajectory:
+    """`stamp_ns` is the observation's time."""
     header = Header(stamp=time_message(stamp_ns), frame_id=profile.action.frame)
-    return JointTrajectory(header=header, joint_names=list(profile.action.channels), points=points)
+    return trajectory_message(actions, profile.action.channels, 1 / profile.rate_hz, header)
+
+
+def status_message(level: bytes, name: str, text: str, facts: Mapping[str, object]) -> DiagnosticStatus:
+    values = [KeyValue(key=key, value=str(value)) for key, value in facts.items()]
+    return DiagnosticStatus(level=level, name=name, message=text, values=values)
+
+
+def facts_of(status: DiagnosticStatus) -> dict[str, str]:
+    return {pair.key: pair.value for pair in status.values}
 
 
 def chunk_actions(message: JointTrajectory, channels: Sequence[str]) -> np.ndarray:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -17,17 +18,21 @@ from rclpy.publisher import Publisher
 from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
+from anchor_align_ros.control.watchdog import HEARTBEAT_PERIOD_S
 from anchor_align_ros.errors import AnchorAlignError, InputError
 from anchor_align_ros.inference.chunk_policy import ChunkPolicy, open_policy
+from anchor_align_ros.inference.robot_policy import COMMAND_PREFIX
 from anchor_align_ros.nodes.diagnostics import DETAIL_PREFIX, DIAGNOSTICS_TOPIC, Health
+from anchor_align_ros.nodes.heartbeat import NO_INSTRUCTION, HeartbeatPublisher
 from anchor_align_ros.nodes.messages import LOCKSTEP_QOS, chunk_message
+from anchor_align_ros.nodes.names import POLICY_NODE
 from anchor_align_ros.nodes.parameters import check_changes, declare_parameters, read_parameters
-from anchor_align_ros.nodes.policy_parameters import POLICY_NODE, PolicyParameters
+from anchor_align_ros.nodes.policy_parameters import PolicyParameters
 from anchor_align_ros.nodes.process import ros_process
 from anchor_align_ros.nodes.sensors import Sensors
 from anchor_align_ros.observation.schedule import ObservationSchedule
-from anchor_align_ros.observation.streams import NoObservation, Snapshot
-from anchor_align_ros.robot.profile import Profile
+from anchor_align_ros.observation.streams import NoObservation, Snapshot, Streams
+from anchor_align_ros.robot.profile import Profile, RobotProfile
 from anchor_align_ros.robot.profile_files import load_profile
 
 _WATCH_PERIOD_S = 0.1
@@ -76,9 +81,11 @@ class PolicyNode(LifecycleNode):
         self.add_post_set_parameters_callback(self._apply_parameters)
         self.create_subscription(String, "instruction", self._on_instruction, 10)
         self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)
+        self._heartbeat = HeartbeatPublisher(self)
         wall_clock = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
         self.create_timer(_WATCH_PERIOD_S, self._watch_sensors, clock=wall_clock)
         self.create_timer(_DIAGNOSTICS_PERIOD_S, self._publish_diagnostics, clock=wall_clock)
+        self.create_timer(HEARTBEAT_PERIOD_S, self._publish_heartbeat, clock=wall_clock)
 
     # Lifecycle
 
@@ -102,8 +109,10 @@ class PolicyNode(LifecycleNode):
         sensors = Sensors(
             self,
             profile,
-            on_image=lambda camera, message: self._store(schedule.streams.add_image, camera, message),
-            on_joint_state=lambda message: self._store(schedule.streams.add_joint_state, message),
+            on_image=partial(self._store_image, schedule.streams),
+            on_joint_state=partial(self._store, schedule.streams.add_joint_state),
+            on_pose=partial(self._store, schedule.streams.add_pose),
+            with_commands=any(name.startswith(COMMAND_PREFIX) for name in policy.extra_channels),
         )
         qos = LOCKSTEP_QOS if parameters.lockstep else 1
         chunks = self.create_publisher(JointTrajectory, profile.action.topic, qos)
@@ -161,6 +170,8 @@ class PolicyNode(LifecycleNode):
                 self._instruction = instruction
                 self._epoch += 1
                 self._changed.notify()
+                self._heartbeat.instruction_since_ns = self.get_clock().now().nanoseconds
+                self._publish_heartbeat()
 
     def _on_instruction(self, message: String) -> None:
         [result] = self.set_parameters([Parameter("instruction", value=message.data)])
@@ -176,6 +187,21 @@ class PolicyNode(LifecycleNode):
             except InputError as error:
                 self._record_fault(error)
             self._changed.notify()
+
+    def _store_image(self, streams: Streams, camera: str, message: Any) -> None:
+        self._heartbeat.count_image(message)
+        self._store(streams.add_image, camera, message)
+
+    def _publish_heartbeat(self) -> None:
+        with self._changed:
+            session = self._session
+            if (
+                session
+                and self._active
+                and isinstance(session.profile, RobotProfile)
+                and not session.parameters.lockstep
+            ):
+                self._heartbeat.publish(session.schedule, self._instruction, self._fault)
 
     def _watch_sensors(self) -> None:
         if (session := self._session) is None:
@@ -263,7 +289,7 @@ class PolicyNode(LifecycleNode):
             self._hold = str(reason)
             return None
         if self._instruction is None:
-            self._hold = "there is no instruction. Set the parameter `instruction`"
+            self._hold = NO_INSTRUCTION
             return None
         self._hold = None
         return _Query(self._session, snapshot, self._instruction, self._epoch) if snapshot else None
@@ -283,6 +309,7 @@ class PolicyNode(LifecycleNode):
                 session.chunks.publish(chunk_message(actions, snapshot.stamp_ns, session.profile))
                 session.schedule.mark_used(snapshot)
                 self._health.count_chunk(time.monotonic() - started_s)
+                self._heartbeat.count_chunk(snapshot, getattr(session.policy, "model_s", 0.0))
                 self._fault = None
 
 

@@ -4,8 +4,6 @@ from pydantic import Field
 
 from anchor_align_ros.inference.options import PolicyOptions
 
-POLICY_NODE = "policy"
-
 
 class PolicyParameters(PolicyOptions):
     profile: str = Field(min_length=1, description="A shipped profile's name, or the path of a profile.")

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from geometry_msgs.msg import PoseStamped
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
 from anchor_align_ros.errors import GraphError
-from anchor_align_ros.robot.profile import Profile
+from anchor_align_ros.nodes.names import COMMAND_TOPIC
+from anchor_align_ros.robot.profile import Profile, RobotProfile, pose_channels
 
 _IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 _STATE_TYPES = {"sensor_msgs/msg/JointState": JointState}
+_POSE_TYPES = {"geometry_msgs/msg/PoseStamped": PoseStamped}
 # Callbacks only store a message, so the queue rides out a pause and builds no backlog.
 _QUEUE_DEPTH = 30
 
@@ -71,14 +74,23 @@ class Sensors:
         self,
         node: Node,
         profile: Profile,
-        on_image: Callable[[str, Any], None],
+        on_image: Callable[[str, Any], None] | None,
         on_joint_state: Callable[[JointState], None],
+        on_pose: Callable[[str, PoseStamped], None],
+        with_commands: bool = False,
     ):
         self._node, self._profile = node, profile
         self._followers = [_Follower(node, [profile.state.topic], _STATE_TYPES, on_joint_state)]
-        for camera in profile.cameras:
-            topics = [camera.topic, f"{node.resolve_topic_name(camera.topic)}/compressed"]
-            self._followers.append(_Follower(node, topics, _IMAGE_TYPES, partial(on_image, camera.name)))
+        if with_commands:
+            self._followers.append(_Follower(node, [COMMAND_TOPIC], _STATE_TYPES, on_joint_state))
+        arms = profile.robot.arms if isinstance(profile, RobotProfile) else ()
+        self._pose_topics = {arm.name: arm.pose_topic for arm in arms if arm.pose_topic}
+        for arm, topic in self._pose_topics.items():
+            self._followers.append(_Follower(node, [topic], _POSE_TYPES, partial(on_pose, arm)))
+        if on_image is not None:
+            for camera in profile.cameras:
+                topics = [camera.topic, f"{node.resolve_topic_name(camera.topic)}/compressed"]
+                self._followers.append(_Follower(node, topics, _IMAGE_TYPES, partial(on_image, camera.name)))
 
     def follow_publishers(self) -> None:
         for follower in self._followers:
@@ -96,8 +108,11 @@ class Sensors:
             for camera in self._profile.cameras
             if camera.name in silent
         ]
+        poses = [resolve(topic) for arm, topic in self._pose_topics.items() if pose_channels(arm)[0] in silent]
         if cameras:
             missing, kind, types = " or ".join(cameras), "Image", _IMAGE_TYPES
+        elif poses:
+            missing, kind, types = f"the pose on {' or '.join(poses)}", "Pose", _POSE_TYPES
         else:
             missing = f"the state channels {', '.join(silent)} on {resolve(self._profile.state.topic)}"
             kind, types = "Joint-state", _STATE_TYPES

@@ -6,40 +6,51 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 from anchor_align_ros.errors import EXPLAINED_EXIT, GraphError, needs_extra
-from anchor_align_ros.nodes.dds import simulation_environment
-from anchor_align_ros.nodes.graph import NodeSpec, SimulatedGraph
+from anchor_align_ros.nodes.graph import Graph
 
 _PR_SET_PDEATHSIG = 1
 
 
-def run_graph(graph: SimulatedGraph) -> None:
-    """Returns when the job is done. If a node fails first, the user gets one error for it."""
+def start_process(command: list[str], **options: Any) -> subprocess.Popen:
+    """Even if this process is killed outright, the kernel asks that one to stop."""
+    die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
+    return subprocess.Popen(command, preexec_fn=die_with_parent, **options)
+
+
+@contextmanager
+def started(graph: Graph, environment: Mapping[str, str], **options: Any) -> Iterator[list[subprocess.Popen]]:
+    """One process for each node, in their order, until the block ends."""
     with needs_extra("ros-wheels"):
         import_module("rclpy")
-    # Even if this process is killed outright, the kernel stops its nodes.
-    die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
-    running: dict[subprocess.Popen, NodeSpec] = {}
-    with simulation_environment(os.environ) as isolation:
-        try:
-            for node in graph.nodes:
-                command = node.command(graph.namespace)
-                running[subprocess.Popen(command, env=os.environ | isolation, preexec_fn=die_with_parent)] = node
-            while not (ended := [process for process in running if process.poll() is not None]):
-                time.sleep(0.05)
-        finally:
-            _stop(list(running), graph.stop_timeout_s)
-    node, status = running[ended[0]], ended[0].returncode
-    if status == EXPLAINED_EXIT:
-        sys.exit(status)
-    if status != 0 or not node.ends_graph:
+    processes = []
+    try:
+        for node in graph.nodes:
+            processes.append(start_process(node.command(graph.namespace), env={**os.environ, **environment}, **options))
+        yield processes
+    finally:
+        _stop(processes, graph.stop_timeout_s)
+
+
+def run_graph(graph: Graph) -> None:
+    """Returns when the job is done. If a node fails first, the user gets one error for it."""
+    with graph.environment() as environment, started(graph, environment) as processes:
+        watched = [pair for pair in zip(graph.nodes, processes, strict=True) if pair[0].on_exit != "carry_on"]
+        while not (ended := [(node, process) for node, process in watched if process.poll() is not None]):
+            time.sleep(0.05)
+    node, status = ended[0][0], ended[0][1].returncode
+    if status != EXPLAINED_EXIT and (status != 0 or node.on_exit != "finish"):
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         advice = "Check that the machine has enough memory" if status == -signal.SIGKILL else "See its output above"
         raise GraphError(f"The {node.name} node {cause} before the job was done. {advice}.")
+    if any(process.returncode == EXPLAINED_EXIT for _, process in watched):  # such as an arm that could not park
+        sys.exit(EXPLAINED_EXIT)
 
 
 def _stop(processes: list[subprocess.Popen], timeout_s: float) -> None:

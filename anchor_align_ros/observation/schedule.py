@@ -1,14 +1,14 @@
 """Decides which observation a live policy gets next, or why it gets none."""
 
 from anchor_align_ros.observation.streams import NS_PER_S, NoObservation, Snapshot, Streams
-from anchor_align_ros.robot.profile import Profile
+from anchor_align_ros.robot.profile import Profile, RobotProfile
 
 
 class ObservationSchedule:
     """Offers the newest complete observation, until it is marked as used.
 
     In lockstep the world waits for the policy, so an observation never grows old, and its messages must
-    share one stamp.
+    share one stamp. For a robot, observations are `playback.replan_s` apart, whether or not the arm moves.
     """
 
     def __init__(self, profile: Profile, extra_channels: tuple[str, ...] = (), lockstep: bool = False):
@@ -16,24 +16,30 @@ class ObservationSchedule:
         self._max_age_ns = round(profile.limits.max_age_s * NS_PER_S)
         max_skew_ns = 0 if lockstep else round(profile.limits.max_skew_s * NS_PER_S)
         self._used_stamp_ns: int | None = None
+        is_live_robot = isinstance(profile, RobotProfile) and not lockstep
+        self._interval_ns = round(profile.playback.replan_s * NS_PER_S) if isinstance(profile, RobotProfile) else 0
         self.streams = Streams(
             profile.camera_names,
-            profile.state.channels + extra_channels,
+            profile.sensor_channels + extra_channels,
             max_skew_ns,
             history_ns=self._max_age_ns + max_skew_ns,
+            skips_repeats=is_live_robot,
         )
 
     def next(self, now_ns: int) -> Snapshot | None:
         """None while all is well but nothing is new. Raises NoObservation when something is wrong."""
         if self._lockstep:
             return self._next_in_lockstep()
-        self._check_ages(now_ns)
-        snapshot = self.streams.newest()
-        used_ns = self._used_stamp_ns
+        snapshot, used_ns = self.newest(now_ns), self._used_stamp_ns
         # A used stamp in the future means that the clock went back, and no longer bars older ones.
-        if used_ns is not None and snapshot.stamp_ns <= used_ns <= now_ns + self._max_age_ns:
-            return None
-        return snapshot
+        if used_ns is None or used_ns > now_ns + self._max_age_ns:
+            return snapshot
+        return snapshot if snapshot.stamp_ns - used_ns >= max(self._interval_ns, 1) else None
+
+    def newest(self, now_ns: int) -> Snapshot:
+        """The newest observation that is fit to act on, used or not."""
+        self._check_ages(now_ns)
+        return self.streams.newest()
 
     def mark_used(self, snapshot: Snapshot) -> None:
         self._used_stamp_ns = snapshot.stamp_ns

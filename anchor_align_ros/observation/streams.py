@@ -9,12 +9,26 @@ import numpy as np
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.observation.images import decode_image
+from anchor_align_ros.robot.profile import pose_channels
 
 NS_PER_S = 1_000_000_000
 
 
 def stamp_ns_of(message: Any) -> int:
     return message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec
+
+
+def pose_readings(arm: str, message: Any) -> dict[str, float]:
+    """A PoseStamped, as channels."""
+    position, turn = message.pose.position, message.pose.orientation
+    values = position.x, position.y, position.z, turn.x, turn.y, turn.z, turn.w
+    return dict(zip(pose_channels(arm), values, strict=True))
+
+
+def _same_bytes(first: Any, second: Any) -> bool:
+    # The sparse look settles nearly every pair, and costs nothing beside a whole frame.
+    first, second = np.frombuffer(first, np.uint8), np.frombuffer(second, np.uint8)
+    return np.array_equal(first[::997], second[::997]) and np.array_equal(first, second)
 
 
 @dataclass(frozen=True)
@@ -50,16 +64,36 @@ class Streams:
 
     An observation at time t takes each stream's newest sample that is not after t, and at most
     `max_skew_ns` before it. With no skew allowed, that is the set of messages with one stamp.
+
+    A real sensor is noisy, so with `skips_repeats` a frame that equals the last is a stuck driver's, and no sample.
     """
 
-    def __init__(self, cameras: Sequence[str], channels: Sequence[str], max_skew_ns: int, history_ns: int):
+    def __init__(
+        self,
+        cameras: Sequence[str],
+        channels: Sequence[str],
+        max_skew_ns: int,
+        history_ns: int,
+        skips_repeats: bool = False,
+    ):
         self._cameras, self._channels = tuple(cameras), tuple(channels)
         self._max_skew_ns, self._history_ns = max_skew_ns, history_ns
         self._samples: dict[str, deque[tuple[int, Any]]] = {name: deque() for name in (*cameras, *channels)}
+        self._skips_repeats = skips_repeats
+        self._repeating: set[str] = set()
         self.counts = dict.fromkeys(self._samples, 0)
 
     def add_image(self, camera: str, message: Any) -> None:
-        self._add(camera, stamp_ns_of(message), message)
+        samples = self._samples[camera]
+        if self._skips_repeats and samples and _same_bytes(samples[-1][1].data, message.data):
+            self._repeating.add(camera)
+        else:
+            self._repeating.discard(camera)
+            self._add(camera, stamp_ns_of(message), message)
+
+    def add_pose(self, arm: str, message: Any) -> None:
+        for name, value in pose_readings(arm, message).items():
+            self._add(name, stamp_ns_of(message), value)
 
     def add_joint_state(self, message: Any) -> None:
         """Channels are matched by name: they may come in any order, among others, over several messages."""
@@ -90,6 +124,12 @@ class Streams:
 
     def newest_stamps_ns(self) -> dict[str, int]:
         return {name: samples[-1][0] for name, samples in self._samples.items() if samples}
+
+    def explain_delay(self) -> str:
+        """Which stream holds the newest observation back."""
+        stamps_ns = self.newest_stamps_ns()
+        slowest = min(stamps_ns, key=stamps_ns.__getitem__)
+        return f"{slowest} repeats one picture" if slowest in self._repeating else f"{slowest} has stopped or is late"
 
     def newest(self) -> Snapshot:
         """The observation at the latest time that every stream has reached."""

@@ -54,7 +54,7 @@ def build_model(profile: RobotProfile, image_size_px: tuple[int, int]) -> Any:
         hand = _add_arm(spec, arm, profile.robot.model, build)
         name = f"{arm.name}_wrist" if len(profile.robot.arms) > 1 else "wrist"
         side = build.wrist_camera_x_m
-        mounts[name] = hand, _View((side, 0, -0.11), (0, 0, 0.05), (side, 0, 0), 75)
+        mounts[name] = hand, _View((side, 0, -0.08), (0, 0, 0.05), (side, 0, 0), 75)
     for camera in profile.camera_names:
         if camera not in mounts:
             raise InputError(f"The twin has the cameras {', '.join(mounts)}, but the profile names {camera!r}.")

@@ -46,7 +46,7 @@ BUILDS = {
         gravity_compensation=1,
         stroke_m=0.085,
         wrist_camera_x_m=0.07,
-        primary_view_m=((0.95, 0, 0.55), (0.42, 0, 0.05)),
+        primary_view_m=((0.85, 0, 0.5), (0.42, 0, 0.06)),
         things_region_m=((0.3, -0.2), (0.54, 0.2)),
         plate_region_m=((0.35, -0.15), (0.5, 0.15)),
     ),
@@ -61,7 +61,7 @@ BUILDS = {
         gravity_compensation=0.95,  # so it sags, as real ones do
         stroke_m=0.095,
         wrist_camera_x_m=-0.06,
-        primary_view_m=((0.9, 0, 0.6), (0.25, 0, 0.03)),
+        primary_view_m=((0.95, 0, 0.68), (0.25, 0, 0.03)),
         things_region_m=((0.2, -0.34), (0.35, 0.34)),
         plate_region_m=((0.24, -0.02), (0.28, 0.02)),
     ),

@@ -1,0 +1,149 @@
+"""An operator's side of a running robot graph, for the console, trials and benchmarks."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticStatus
+from rcl_interfaces.srv import SetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from std_srvs.srv import Trigger
+
+from anchor_align_ros.episode_log import EpisodeLog
+from anchor_align_ros.errors import ArmFault, GraphError
+from anchor_align_ros.nodes.messages import facts_of
+from anchor_align_ros.nodes.names import (
+    ARM_NODE,
+    ARM_SERVICES,
+    HEARTBEAT_TOPIC,
+    NEW_SCENE_SERVICE,
+    POLICY_NODE,
+    STATUS_TOPIC,
+)
+from anchor_align_ros.robot.profile import RobotProfile
+
+_REPLY_TIMEOUT_S = 5.0
+_SILENCE_S = 1.0
+
+
+class ArmClient:
+    """`arm` and `policy` are the facts that each node last published."""
+
+    def __init__(self, node: Node):
+        self.node = node
+        self.arm: dict[str, str] = {}
+        self.policy: dict[str, str] = {}
+        self._arm_heard_s = self._policy_heard_s = -_SILENCE_S
+        node.create_subscription(DiagnosticStatus, STATUS_TOPIC, self._on_status, 10)
+        node.create_subscription(DiagnosticStatus, HEARTBEAT_TOPIC, self._on_heartbeat, 1)
+        self._triggers = {name: node.create_client(Trigger, f"{ARM_NODE}/{name}") for name in ARM_SERVICES}
+        self._triggers["new_scene"] = node.create_client(Trigger, NEW_SCENE_SERVICE)
+        self._set_parameters = node.create_client(SetParameters, f"{POLICY_NODE}/set_parameters")
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
+
+    def _on_status(self, status: DiagnosticStatus) -> None:
+        self.arm, self._arm_heard_s = facts_of(status), time.monotonic()
+
+    def _on_heartbeat(self, status: DiagnosticStatus) -> None:
+        self.policy, self._policy_heard_s = facts_of(status) | {"state": status.message}, time.monotonic()
+
+    @property
+    def mode(self) -> str:
+        return self.arm["mode"] if time.monotonic() - self._arm_heard_s < _SILENCE_S else "absent"
+
+    @property
+    def policy_state(self) -> str:
+        return self.policy["state"] if time.monotonic() - self._policy_heard_s < _SILENCE_S else "loading or absent"
+
+    def spin(self, timeout_s: float = 0.01) -> None:
+        self._executor.spin_once(timeout_sec=timeout_s)
+
+    def until(self, condition: Callable[[], object], timeout_s: float) -> bool:
+        deadline_s = time.monotonic() + timeout_s
+        while not condition():
+            if time.monotonic() > deadline_s:
+                return False
+            self.spin()
+        return True
+
+    def wait_for(self, event: str, condition: Callable[[], object], timeout_s: float) -> None:
+        if not self.until(condition, timeout_s):
+            raise GraphError(
+                f"Waited {timeout_s:g} s for {event}. The arm is {self.mode}, and the policy {self.policy_state}. "
+                f"{self.arm.get('fault', '')}".strip()
+            )
+
+    def offers(self, name: str) -> bool:
+        return self._triggers[name].service_is_ready()
+
+    def request(self, name: str) -> str:
+        """Raises ArmFault with the node's reason if it refuses."""
+        reply = self._call(self._triggers[name], Trigger.Request())
+        if not reply.success:
+            raise ArmFault(reply.message)
+        return reply.message
+
+    def instruct(self, instruction: str) -> None:
+        change = Parameter("instruction", value=instruction).to_parameter_msg()
+        [result] = self._call(self._set_parameters, SetParameters.Request(parameters=[change])).results
+        if not result.successful:
+            raise ArmFault(result.reason)
+        self.until(lambda: self.policy.get("instruction") == instruction, _SILENCE_S)
+
+    def _call(self, client: Any, request: Any) -> Any:
+        if self.until(client.service_is_ready, _SILENCE_S):
+            reply = client.call_async(request)
+            if self.until(reply.done, _REPLY_TIMEOUT_S):
+                return reply.result()
+        raise GraphError(f"Nothing answers {client.srv_name}.")
+
+
+class Trials:
+    """Each enable is one trial. It is recorded once someone has judged it."""
+
+    def __init__(self, client: ArmClient, profile: RobotProfile, folder: Path, checkpoint: str | None):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.log = EpisodeLog(folder)
+        self.successes = self.count = 0
+        self._client, self._profile, self._checkpoint = client, profile, checkpoint
+        self._judged = "0"
+        self._trial: dict[str, str] = {}
+
+    def follow(self) -> None:
+        """Notes the instruction and the fault of the last trial, which may have changed by the time it is judged."""
+        arm = self._client.arm
+        if arm.get("trial", "0") != self._trial.get("trial", "0"):
+            self._trial = {"trial": arm["trial"], "instruction": self._client.policy.get("instruction", "")}
+        if self._trial and arm["mode"] != "running":
+            self._trial.setdefault("fault", arm["fault"])
+
+    def judge(self, success: bool, seed: int | None = None) -> None:
+        """Stops the arm first."""
+        client = self._client
+        client.request("stop")
+        client.wait_for("the arm to stop", lambda: client.mode not in ("starting", "running"), _REPLY_TIMEOUT_S)
+        self.follow()
+        if self._trial.get("trial", "0") == self._judged:
+            raise ArmFault("There is no new trial to judge. Enable the arm to start one.")
+        duration_s = float(client.arm["trial.duration_s"])
+        self.log.add(
+            {
+                "task": 0,
+                "episode": self.log.count,
+                "seed": seed,
+                "instruction": self._trial["instruction"],
+                "success": success,
+                "steps": round(duration_s * self._profile.rate_hz),
+                "trajectory_sha256": client.arm["trial.sha256"],
+                "fault": self._trial["fault"] or None,
+                "duration_s": duration_s,
+                "profile": self._profile.name,
+                "checkpoint": self._checkpoint,
+                "ended_at": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+            }
+        )
+        self._judged, self.count, self.successes = self._trial["trial"], self.count + 1, self.successes + success

@@ -1,0 +1,71 @@
+"""`anchor-align run` and `anchor-align doctor`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from anchor_align_ros.command_options import option_maker
+from anchor_align_ros.errors import needs_extra, validating
+from anchor_align_ros.inference.options import PolicyOptions
+from anchor_align_ros.nodes.robot_options import RobotOptions
+from anchor_align_ros.nodes.supervisor import run_graph
+
+_option = option_maker(PolicyOptions, RobotOptions)
+
+
+def run(
+    profile: str = _option("profile"),
+    checkpoint: str = _option("checkpoint"),
+    instruction: str | None = _option("instruction"),
+    sim: bool = _option("sim"),
+    dry_run: bool = _option("dry_run"),
+    robot_ip: str | None = _option("robot_ip"),
+    serials: str | None = _option("serials"),
+    rviz: bool = _option("rviz"),
+    out: str | None = _option("out"),
+    seed: int = _option("seed"),
+    trials: int | None = _option("trials"),
+    device: str = _option("device"),
+    precision: str = _option("precision"),
+    statistics_key: str | None = _option("statistics_key"),
+) -> None:
+    """Run a policy on a robot or its twin, with live status and keys. The arm starts disabled."""
+    given = locals()
+    from anchor_align_ros.nodes.robot_graph import robot_graph, with_console
+
+    with validating("Options"):
+        policy, robot = PolicyOptions.pick(given), RobotOptions.pick(given)
+    graph = robot_graph(policy, robot)
+    run_graph(graph if robot.trials else with_console(graph, policy))
+
+
+def doctor(
+    profile: str = _option("profile"),
+    checkpoint: Annotated[str | None, typer.Option(help="Also check this checkpoint, and time it.")] = None,
+    sim: Annotated[bool, typer.Option("--sim", help="Start the twin, and check that.")] = False,
+    seconds: Annotated[float, typer.Option(min=1, max=60, help="How long to listen.")] = 2,
+    device: str = _option("device"),
+    precision: str = _option("precision"),
+    statistics_key: str | None = _option("statistics_key"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Check topics, rates, clocks, services and a checkpoint against a profile. It moves nothing."""
+    given = locals()
+    with validating("Options"):
+        policy = PolicyOptions.pick(given) if checkpoint is not None else None
+    with needs_extra("ros-wheels"):
+        from anchor_align_ros.nodes.examine import examine
+
+    findings = examine(profile, policy, sim, seconds)
+    is_fit = all(finding.level != "error" for finding in findings)
+    if as_json:
+        print(json.dumps({"ok": is_fit, "findings": list(map(asdict, findings))}, indent=2))
+    else:
+        for finding in findings:
+            print(f"{finding.level:<8}{finding.subject}: {finding.message}")
+            if finding.fix:
+                print(f"{'':<8}Fix: {finding.fix}")
+    if not is_fit:
+        raise typer.Exit(1)

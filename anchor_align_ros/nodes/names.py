@@ -1,0 +1,11 @@
+"""The names by which our nodes find each other, relative to their shared namespace."""
+
+POLICY_NODE = "policy"
+ARM_NODE = "arm"
+HEARTBEAT_TOPIC = f"{POLICY_NODE}/heartbeat"
+STATUS_TOPIC = f"{ARM_NODE}/status"
+COMMAND_TOPIC = f"{ARM_NODE}/command"
+MARKERS_TOPIC = f"{ARM_NODE}/markers"
+GRIPPER_TOPIC = f"{ARM_NODE}/gripper_command"
+ARM_SERVICES = ("enable", "stop", "clear", "home", "park", "release", "close")
+NEW_SCENE_SERVICE = "twin/new_scene"

@@ -1,0 +1,1 @@
+"""Benchmarks of the robot stack, on the twins."""

@@ -1,0 +1,60 @@
+"""Publishes a twin's cameras in wall time."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+
+from anchor_align_ros.nodes.messages import image_message
+from anchor_align_ros.observation.streams import NS_PER_S
+from sim_bridge.twins.world import Cameras, World
+
+CAMERA_RATE_HZ = 30
+
+
+class CameraFeed:
+    """Benchmarks inject faults into the last camera by setting its public attributes."""
+
+    def __init__(self, node: Node, world: World, lock: threading.Lock, stamp_ns: Callable[[], int]):
+        self.published_s: deque[tuple[int, float]] = deque(maxlen=64)  # when each stamp's last image went out
+        self._world, self._lock, self._stamp_ns = world, lock, stamp_ns
+        self._publishers = {
+            camera.name: node.create_publisher(Image, camera.topic, 2) for camera in world.profile.cameras
+        }
+        self._random = np.random.default_rng(0)
+        self.reset()
+
+    def reset(self) -> None:
+        self.is_frozen = self.repeats = self.is_damaged = False
+        self.clock_offset_s = 0.0
+
+    def run(self, stop: threading.Event) -> None:
+        with closing(Cameras(self._world)) as cameras:
+            due_s, last = time.monotonic(), {}
+            while not stop.wait(
+                max((due_s := max(due_s + 1 / CAMERA_RATE_HZ, time.monotonic())) - time.monotonic(), 0)
+            ):
+                with self._lock:
+                    cameras.expose()
+                    stamp_ns = self._stamp_ns()
+                images = cameras.render()
+                for image in images.values():  # a sensor's noise: without it a still scene would look frozen
+                    image[0] ^= self._random.integers(0, 2, image[0].shape, np.uint8)
+                *_, faulty = images
+                last = images | ({faulty: last[faulty]} if self.repeats and last else {})
+                self._publish(last, faulty, stamp_ns)
+
+    def _publish(self, images: dict[str, np.ndarray], faulty: str, stamp_ns: int) -> None:
+        for camera, image in images.items():
+            is_faulty = camera == faulty
+            message = image_message(image, stamp_ns + is_faulty * round(self.clock_offset_s * NS_PER_S), camera)
+            message.step += is_faulty and self.is_damaged
+            if is_faulty:
+                self.published_s.append((stamp_ns, time.monotonic()))
+            if not (is_faulty and self.is_frozen):
+                self._publishers[camera].publish(message)
