@@ -21,6 +21,7 @@ _CARROT_LEAD = 0.25  # how far a slow move's target runs ahead of its command
 _SETTLE_S = 0.3
 _RELEASE_S = 1.5
 _CONFIRM_STOP_S = 1.0
+_IDLE_GRACE_S = 0.5  # at rest, a hiccup while the model loads is no fault
 
 
 class Mode(StrEnum):
@@ -65,6 +66,7 @@ class ArmController:
         by_pose = driver.takes_poses and profile.action.space != "joints"
         self._policy_space: Space = PoseSpace(self.arms) if by_pose else JointSpace(self.arms)
         self._activity: Steps | None = self.driver.connect()
+        self._read_s = clock.steady_s()
         self._is_connected = self._has_moved = self._is_closing = self._has_let_go = False
 
     @property
@@ -147,6 +149,8 @@ class ArmController:
         """Gives the command that it sent, if any. A driver that cannot connect closes, with a `farewell`."""
         before = self.motion and self.motion.sent
         try:
+            if self.mode == Mode.RUNNING:  # first, because a stall makes everything else look silent
+                self.watchdog.check_clocks()
             if self._is_connected:
                 self._read()
             self._resume()
@@ -160,8 +164,11 @@ class ArmController:
             self.measured, self.unreadable = self.driver.read(), None
         except AnchorAlignError as error:
             self.measured, self.unreadable = None, str(error)
-            if self.mode not in (Mode.FAULT, Mode.RECOVERING, Mode.CLOSING, Mode.CLOSED):
+            is_lasting = self._clock.steady_s() - self._read_s > _IDLE_GRACE_S
+            if self.mode in _MOVING or (self.mode == Mode.DISABLED and is_lasting):
                 raise
+        else:
+            self._read_s = self._clock.steady_s()
 
     def _resume(self) -> None:
         if self._activity is None:
@@ -191,8 +198,10 @@ class ArmController:
     def _require_idle(self) -> ArmState:
         if self.mode == Mode.FAULT:
             raise ArmFault(f"A fault is latched. Remove its cause, then clear it: {self.fault}")
-        if self.mode != Mode.DISABLED or self.measured is None:
+        if self.mode != Mode.DISABLED:
             raise ArmFault(f"The arm is {self.mode}. Stop it, or wait.")
+        if self.measured is None:
+            raise ArmFault(self.unreadable or "The arm has not been read yet. Try again.")
         return self.measured
 
     def _begin(self, mode: Mode, activity: Steps) -> None:

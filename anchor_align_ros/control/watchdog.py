@@ -49,7 +49,6 @@ class PolicyWatchdog:
         self._chunk_s = self._clock.steady_s()
 
     def check(self) -> None:
-        self._check_clocks()
         self.check_observations()
         if self._ticked_s - self._chunk_s > TIMEOUT_SHARE * self._limits.chunk_timeout_s:
             raise ArmFault(
@@ -72,7 +71,7 @@ class PolicyWatchdog:
             raise ArmFault("The policy's observations are stamped in the future. Synchronise the clocks.")
         raise ArmFault(f"The policy has no observation within limits.max_age_s = {max_age_s:g} s: {heartbeat.problem}.")
 
-    def _check_clocks(self) -> None:
+    def check_clocks(self) -> None:
         now_s, now_ns = self._clock.steady_s(), self._clock.stamp_ns()
         elapsed_s = now_s - self._ticked_s
         jump_s = (now_ns - self._ticked_ns) / NS_PER_S - elapsed_s

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -127,24 +128,28 @@ class Streams:
 
     def explain_delay(self) -> str:
         """Which stream holds the newest observation back."""
-        stamps_ns = self.newest_stamps_ns()
-        slowest = min(stamps_ns, key=stamps_ns.__getitem__)
+        slowest, _ = self._slowest()
         return f"{slowest} repeats one picture" if slowest in self._repeating else f"{slowest} has stopped or is late"
 
     def newest(self) -> Snapshot:
-        """The observation at the latest time that every stream has reached."""
+        """The observation at the newest frame whose time every stream has reached."""
         if silent := self.silent():
             raise NoObservation(f"nothing has arrived for {', '.join(silent)}")
-        stamps_ns = self.newest_stamps_ns()
-        slowest = min(stamps_ns, key=stamps_ns.__getitem__)
-        stamp_ns = stamps_ns[slowest]
+        slowest, reached_ns = self._slowest()
+        stamp_ns = max(self._sample_at(camera, reached_ns, slowest)[0] for camera in self._cameras)
         chosen = {}
-        for name, samples in self._samples.items():
-            earlier = next((sample for sample in reversed(samples) if sample[0] <= stamp_ns), None)
-            if earlier is None:
-                raise NoObservation(f"{slowest} lags behind {name}")
-            if stamp_ns - earlier[0] > self._max_skew_ns:
+        for name in self._samples:
+            sample_ns, chosen[name] = self._sample_at(name, stamp_ns, slowest)
+            if stamp_ns - sample_ns > self._max_skew_ns:
                 raise NoObservation(f"{name} has no sample close to the newest of {slowest}")
-            chosen[name] = earlier[1]
         state = np.array([chosen[name] for name in self._channels], dtype=np.float64)
         return Snapshot(stamp_ns, {name: chosen[name] for name in self._cameras}, state)
+
+    def _slowest(self) -> tuple[str, int]:
+        return min(self.newest_stamps_ns().items(), key=itemgetter(1))
+
+    def _sample_at(self, name: str, stamp_ns: int, slowest: str) -> tuple[int, Any]:
+        for sample in reversed(self._samples[name]):
+            if sample[0] <= stamp_ns:
+                return sample
+        raise NoObservation(f"{slowest} lags behind {name}")

@@ -79,10 +79,7 @@ class ActionSpace:
         if action.space == "end_effector_pose":
             path = poses.moved(self._zero, by_arm[..., :-1], convention)
         else:
-            steps = [origin.tool_poses]
-            for motions in by_arm[..., :-1]:
-                steps.append(poses.moved(steps[-1], motions, convention))
-            path = np.array(steps[1:])
+            path = poses.accumulated(origin.tool_poses, by_arm[..., :-1], convention)
         return _joined(poses.to_numbers(path), by_arm[..., -1])
 
     def path_of(self, targets: np.ndarray) -> ArmState:

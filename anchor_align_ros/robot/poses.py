@@ -3,6 +3,7 @@
 A motion is (..., 6): a translation, and a rotation applied on the left. Both are in the base frame.
 """
 
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -53,6 +54,15 @@ def motion_between(start: np.ndarray, end: np.ndarray, convention: Convention = 
 def moved(poses: np.ndarray, motions: np.ndarray, convention: Convention = "rotation_vector") -> np.ndarray:
     poses, steps = np.broadcast_arrays(poses, from_numbers(motions, convention))
     return _join(poses[..., :3] + steps[..., :3], rotations(steps) * rotations(poses))
+
+
+def accumulated(start: np.ndarray, motions: np.ndarray, convention: Convention = "rotation_vector") -> np.ndarray:
+    """The pose after each motion along the first axis."""
+    path = to_matrices(np.concatenate([start[None], from_numbers(motions, convention)]))
+    path[..., :3, 3] = path[..., :3, 3].cumsum(axis=0)
+    for before, turn in pairwise(path[..., :3, :3]):
+        turn[:] = turn @ before
+    return from_matrices(path[1:])
 
 
 def with_continuous_signs(path: np.ndarray) -> np.ndarray:

@@ -122,7 +122,7 @@ FAULT_KINDS = (
     FaultKind("gripper_error", _twin("xarm", "gripper_has_fault", True), "gripper has a fault"),
     # The arm counts as blocked once its commands lead it by most of limits.max_lead_m.
     FaultKind("blocked_arm", _twin("arm", "jam"), "does not follow", "blocked_timeout_s", notice_s=0.5),
-    FaultKind("stalled_arm_node", _pause(ARM_NODE, 0.4), "", notice_s=0.4),
+    FaultKind("stalled_arm_node", _pause(ARM_NODE, 0.4), "stalled", notice_s=0.4),
     FaultKind("stop_service", lambda graph: lambda: graph.client.request("stop"), None),
     FaultKind("killed_policy", _signal(POLICY_NODE, signal.SIGKILL), "gone silent", _AGE, ends_graph=True),
     FaultKind("clock_jump", _jump_clock, "clock jumped", ends_graph=True),

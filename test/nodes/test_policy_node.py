@@ -17,7 +17,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import String
 
 from anchor_align_ros import Policy
-from anchor_align_ros.nodes.graph import NodeSpec
+from anchor_align_ros.nodes.graph import NodeSpec, python_module
 from anchor_align_ros.nodes.messages import chunk_actions, image_message
 from anchor_align_ros.nodes.policy_parameters import PolicyParameters
 from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
@@ -35,7 +35,9 @@ def start_node(start, probe, checkpoint, tmp_path):
     def start_node(*remaps, environment=None, **parameters):
         defaults = {"checkpoint": str(checkpoint), "profile": str(profile), "instruction": INSTRUCTION}
         node = NodeSpec(
-            "policy", "anchor_align_ros.nodes.policy_node", defaults | {"startup_timeout_s": 60} | parameters
+            "policy",
+            python_module("anchor_align_ros.nodes.policy_node"),
+            defaults | {"startup_timeout_s": 60} | parameters,
         )
         return start(*node.command(probe.get_namespace()), *remaps, **environment or {})
 
