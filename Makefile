@@ -16,6 +16,7 @@ lint: env
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy launch/graph_launch.py
+	$(BIN)/mypy launch/xarm7_moveit.launch.py
 	$(BIN)/lint-imports
 
 demo: env

@@ -23,8 +23,8 @@ class Episode(Protocol):
     def channels(self) -> Mapping[str, float]:
         """The profile's sensor channels, and any true positions that a scripted expert reads."""
 
-    def schedule(self, chunk: np.ndarray) -> np.ndarray:
-        """Takes the answer to the newest observation, and gives the actions to step before the next one."""
+    def schedule(self, chunk: np.ndarray, policy: Mapping[str, str]) -> np.ndarray:
+        """Takes the policy's newest answer and its details, and gives the actions to step before the next query."""
 
     def step(self, action: np.ndarray, render: bool) -> bool:
         """Takes one action in the profile's units, and says whether the task is now solved."""

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, redirect_stdout, suppress
 from functools import cache
 from importlib import import_module
@@ -131,7 +131,7 @@ class LiberoEpisode:
         scene = [observed.get(f"{name}_pos", np.full(3, np.nan)) for name in (named[0], named[-1])]
         return dict(zip(self._channel_names, np.concatenate(robot + scene).tolist(), strict=True))
 
-    def schedule(self, chunk: np.ndarray) -> np.ndarray:
+    def schedule(self, chunk: np.ndarray, policy: Mapping[str, str]) -> np.ndarray:
         return chunk
 
     def step(self, action: np.ndarray, render: bool) -> bool:

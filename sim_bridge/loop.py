@@ -71,7 +71,7 @@ def run_episode(
         chunk = link.query(frames[steps], episode.channels(), steps)
         if not np.isfinite(chunk).all():
             raise InputError("The policy sent NaN or infinite actions. Check its checkpoint.")
-        actions = episode.schedule(chunk)
+        actions = episode.schedule(chunk, link.details)
         next_query = steps + len(actions)
         for action in actions[: max_steps - steps]:
             steps += 1

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING
@@ -72,7 +72,8 @@ class TabletopEpisode:
         self._readings |= self._cell.readings()  # a driver that has failed leaves its last readings
         return self._readings
 
-    def schedule(self, chunk: np.ndarray) -> np.ndarray:
+    def schedule(self, chunk: np.ndarray, policy: Mapping[str, str]) -> np.ndarray:
+        self._cell.targets_are_commands = policy["action_source"] == "commanded"
         self._cell.send_chunk(chunk, self._latency_s)
         profile = self._cell.profile
         count = max(math.ceil(max(self._latency_s, profile.playback.replan_s) * profile.rate_hz - 1e-9), 1)

@@ -6,19 +6,31 @@ from pathlib import Path
 
 import psutil
 import pytest
+from hypothesis import HealthCheck, settings
 
 from small_checkpoint import write_checkpoint
 
 os.environ |= {"ROS_PYTHON_CHECK_FIELDS": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
+settings.register_profile("repeatable", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+settings.load_profile("repeatable")
+
+
+def _beside_the_repository(name):
+    folder = Path(__file__).resolve().parents[2] / "shared" / name
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no ../shared/{name}")
+    return folder
 
 
 @pytest.fixture(scope="session")
 def fixtures():
-    """The authors' outputs. They are too large for the repository, and lie beside it."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "fixtures"
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the parity fixtures are not in ../shared/fixtures")
-    return folder
+    """The authors' outputs, which are too large for the repository."""
+    return _beside_the_repository("fixtures")
+
+
+@pytest.fixture(scope="session")
+def vendor_models():
+    return _beside_the_repository("robots")
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,8 @@ from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 from anchor_align_ros.robot.profile import RobotProfile
 
 _ARRIVED_LEAD = 0.01
-_CARROT_LEAD = 0.25  # how far a slow move's target runs ahead of its command
+_CARROT_LEAD = 0.1  # how far a slow move's target runs ahead of its command, and so may cut a corner
+_DISPLACED_LEAD = 0.25
 _SETTLE_S = 0.3
 _RELEASE_S = 1.5
 _CONFIRM_STOP_S = 1.0
@@ -65,14 +66,14 @@ class ArmController:
         self._profile, self._clock, self._planner, self.is_dry_run = profile, clock, planner, dry_run
         by_pose = driver.takes_poses and profile.action.space != "joints"
         self._policy_space: Space = PoseSpace(self.arms) if by_pose else JointSpace(self.arms)
-        self._activity: Steps | None = self.driver.connect()
+        self._activity: Steps | None = self._connect()
         self._read_s = clock.steady_s()
         self._is_connected = self._has_moved = self._is_closing = self._has_let_go = False
 
     @property
     def warning(self) -> str | None:
         """What the operator should know besides the latched fault."""
-        warnings = [self.driver.warning, self.unreadable if self.unreadable != self.fault else None]
+        warnings = [self.driver.warning, None if (self.unreadable or "") in (self.fault or "") else self.unreadable]
         if self.mode == Mode.RUNNING and self.run is not None and self.motion is not None:
             blocked_by = self.motion.limiter.blocked_by
             warnings += [self.run.grippers.warning, blocked_by and f"Held back: {blocked_by}."]
@@ -164,11 +165,17 @@ class ArmController:
             self.measured, self.unreadable = self.driver.read(), None
         except AnchorAlignError as error:
             self.measured, self.unreadable = None, str(error)
+            if self.mode == Mode.FAULT and self._clock.steady_s() - self.halted_s < _IDLE_GRACE_S:
+                self._add_cause(self.unreadable)  # an xArm's error code comes after its first refusal
             is_lasting = self._clock.steady_s() - self._read_s > _IDLE_GRACE_S
             if self.mode in _MOVING or (self.mode == Mode.DISABLED and is_lasting):
                 raise
         else:
             self._read_s = self._clock.steady_s()
+
+    def _add_cause(self, cause: str) -> None:
+        if self.fault is not None and cause not in self.fault:
+            self.fault += f" {cause}"
 
     def _resume(self) -> None:
         if self._activity is None:
@@ -176,7 +183,6 @@ class ArmController:
         try:
             next(self._activity)
         except StopIteration:
-            self._is_connected |= self.mode == Mode.CONNECTING
             if self.mode in _MOVING:
                 self.driver.stop()
             self._activity = self.motion = None
@@ -218,6 +224,11 @@ class ArmController:
 
     # Activities
 
+    def _connect(self) -> Steps:
+        yield from self.driver.connect()
+        self._is_connected, self._read_s = True, self._clock.steady_s()
+        yield  # so that the first reading is there before any request
+
     def _start(self, space: Space, speed_share: float = 1) -> Steps:
         yield from self.driver.start(space.kind)
         self._has_moved = not self.is_dry_run
@@ -231,7 +242,7 @@ class ArmController:
     def _run_policy(self) -> Steps:
         yield from self._start(self._policy_space)
         assert self.motion is not None
-        self.run = PolicyRun(self.arms, self.motion, self.watchdog, self._clock, self._now())
+        self.run = PolicyRun(self.arms, self.driver, self.motion, self.watchdog, self._clock, self._now())
         self.mode = Mode.RUNNING
         while True:
             self.run.tick(self._now())
@@ -247,7 +258,7 @@ class ArmController:
         yield from self._start(self.stored.space, self._profile.playback.homing_speed_share)
         assert self.motion is not None
         limiter, untouched = self.motion.limiter, np.full(len(path[0]), np.nan)
-        if limiter.lead(limiter.command, path[0]) > _CARROT_LEAD:
+        if limiter.lead(limiter.command, path[0]) > _DISPLACED_LEAD:
             raise ArmFault("The arm moved after its path was checked. Try again when it is still.")
         index, started_s = 0, self._clock.steady_s()
         moving_s = started_s
@@ -275,7 +286,6 @@ class ArmController:
             return
         if connecting is not None:  # its motors may already be on
             yield from connecting
-            self._is_connected = True
         measured = self.driver.read()
         assert measured.joints is not None
         if self._has_moved and not self.stored.is_lying_down(measured.joints):

@@ -26,7 +26,13 @@ class Driver(Protocol):
 
     takes_poses: bool
     has_brakes: bool
-    warning: str | None
+
+    @property
+    def warning(self) -> str | None: ...
+
+    @property
+    def sag_rad(self) -> np.ndarray | float:
+        """How far each joint settles short of its command. Zero for a stiff arm."""
 
     def connect(self) -> Steps:
         """Waits for the arm, and checks its set-up. It moves nothing."""

@@ -7,6 +7,8 @@ from anchor_align_ros.robot.action_space import ArmState
 
 
 class DryRun:
+    sag_rad = 0.0
+
     def __init__(self, driver: Driver):
         self._driver = driver
         self.takes_poses, self.has_brakes = driver.takes_poses, driver.has_brakes

@@ -27,8 +27,9 @@ class Grippers:
             is_near = (np.abs(snapped - self.commands) <= band) & (snapped == targets) & (snapped % 1 != 0)
             wanted = np.where(is_near, self.commands, snapped)
         # A grasp that was already made cannot close further, so only a change of command must show.
-        for index in np.flatnonzero(np.abs(wanted - self.commands) > 0.5):
-            self._asked[index] = now_s, measured[index]
+        is_first_change = np.isnan(self.commands) & (np.abs(wanted - measured) > 0.9)
+        for index in np.flatnonzero(is_first_change | (np.abs(wanted - self.commands) > 0.5)):
+            self._asked[int(index)] = now_s, measured[index]
         self.commands = wanted
         self._watch_readings(measured, now_s)
 

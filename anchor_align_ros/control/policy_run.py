@@ -1,5 +1,6 @@
 """Plays a policy's chunks, from one enable to the next stop."""
 
+import math
 from bisect import bisect_right
 from collections import deque
 from operator import itemgetter
@@ -7,7 +8,7 @@ from operator import itemgetter
 import numpy as np
 
 from anchor_align_ros.control.admission import Admission
-from anchor_align_ros.control.driver import Clock
+from anchor_align_ros.control.driver import Clock, Driver
 from anchor_align_ros.control.grippers import Grippers
 from anchor_align_ros.control.motion import Motion
 from anchor_align_ros.control.playback import Playback
@@ -18,14 +19,24 @@ from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 
 
 class PolicyRun:
-    def __init__(self, arms: ActionSpace, motion: Motion, watchdog: PolicyWatchdog, clock: Clock, measured: ArmState):
+    def __init__(
+        self,
+        arms: ActionSpace,
+        driver: Driver,
+        motion: Motion,
+        watchdog: PolicyWatchdog,
+        clock: Clock,
+        measured: ArmState,
+    ):
         self._limits, self._motion, self._watchdog, self._clock = arms.profile.limits, motion, watchdog, clock
+        self._driver = driver
         self._admission = Admission(arms, motion.space)
         self.playback = Playback(motion.space, arms.profile, motion.limiter.command, measured.grippers)
         self.grippers = Grippers(arms.profile.playback, len(measured.grippers))
         self.chunks_played = self.chunks_dropped = self.ticks_waited = 0
         self._not_before_ns = clock.stamp_ns()
-        self._newest_ns = 0
+        self._instruction_since_ns = watchdog.heartbeat and watchdog.heartbeat.instruction_since_ns
+        self._newest_ns = -math.inf
         ticks = int(self._limits.max_chunk_age_s * arms.profile.playback.command_rate_hz) + 2
         self._measured = deque([(self._not_before_ns, measured)], maxlen=ticks)
         watchdog.restart()
@@ -53,13 +64,17 @@ class PolicyRun:
         observed = self._measured[max(bisect_right(self._measured, stamp_ns, key=itemgetter(0)) - 1, 0)][1]
         commands, grippers = self._admission.commands(targets, observed)
         commands = np.concatenate([self._motion.space.command_of(observed)[None], commands])
+        heartbeat = self._watchdog.heartbeat
+        # Each chunk starts from the sagged arm, so without this the arm would sink a little with each.
+        commands[: 1 if heartbeat and heartbeat.targets_are_commands else None] += self._driver.sag_rad
         # A gripper holds its level for a whole step, so the first step's also stands at the observation.
         return self.playback.add(commands, np.concatenate([grippers[:1], grippers]), now_s - age_s, now_s)
 
     def _follow_instruction(self) -> None:
         heartbeat = self._watchdog.heartbeat
-        if heartbeat is not None and heartbeat.instruction_since_ns > self._not_before_ns:
-            self._not_before_ns = heartbeat.instruction_since_ns
+        if heartbeat is not None and heartbeat.instruction_since_ns != self._instruction_since_ns:
+            self._instruction_since_ns = heartbeat.instruction_since_ns
+            self._not_before_ns = max(self._not_before_ns, min(heartbeat.instruction_since_ns, self._clock.stamp_ns()))
             self.playback.drop_plan()
 
     def tick(self, measured: ArmState) -> None:

@@ -29,6 +29,7 @@ class Heartbeat:
     instruction_since_ns: int = 0
     problem: str = ""  # why there is no newer one
     has_failed: bool = False
+    targets_are_commands: bool = False  # or else where the measured arm should be
 
 
 class PolicyWatchdog:

@@ -27,6 +27,7 @@ class ServoDriver:
     """Its transport reports joint states and pose topics as `readings`, and Servo's status as `code` and `message`."""
 
     takes_poses = has_brakes = True
+    sag_rad = 0.0
 
     def __init__(self, arms: ActionSpace, transport: Transport, gripper_transport: Transport | None, clock: Clock):
         self.warning: str | None = None

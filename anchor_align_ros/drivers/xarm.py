@@ -34,6 +34,7 @@ def _matrices_of(vendor_poses: list[list[float]]) -> np.ndarray:
 
 class XArmDriver:
     takes_poses = has_brakes = True
+    sag_rad = 0.0
 
     def __init__(self, arms: ActionSpace, transport: Transport, clock: Clock):
         assert arms.kinematics is not None

@@ -10,6 +10,8 @@ from anchor_align_ros.errors import ArmFault
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 
 _GRIPPER_STROKES_PER_S = 2.5  # i2rt limits no rate
+_LAG_S = np.array([5 / 80] * 3 + [1.5 / 10] * 3) + 0.02  # i2rt's kd / kp, and the way there and back
+_SAG_SMOOTHING_S, _MAX_SAG_RAD = 0.2, 0.04
 
 
 class YamDriver:
@@ -23,7 +25,9 @@ class YamDriver:
             Peer(f"The {arm.name} YAM", transport, clock, profile.limits.driver_timeout_s)
             for arm, transport in zip(profile.robot.arms, transports, strict=True)
         ]
-        self._gripper_step = _GRIPPER_STROKES_PER_S / profile.playback.command_rate_hz
+        self.sag_rad = np.zeros((len(self._peers), len(_LAG_S)))
+        self._period_s = 1 / profile.playback.command_rate_hz
+        self._expected_rad = self.sag_rad  # where arms that only lagged would be
         self._reports: list[Fields] = [{} for _ in self._peers]
         self._targets = np.empty(0)  # each arm's six joints, then its gripper: i2rt's layout and units
 
@@ -61,6 +65,8 @@ class YamDriver:
             yield from peer.wait_until_stopped()
             self._reports[index] = yield from peer.ask("hello")
         self._targets = np.array([report["target"] for report in self._reports])
+        self._expected_rad = self._targets[:, :-1]
+        self._estimate_sag(weight=1)
 
     def is_ready(self) -> bool:
         return all(peer.is_ready() for peer in self._peers)
@@ -70,10 +76,13 @@ class YamDriver:
         # An arm that was found just past a limit is led back, and not snapped there.
         lower, upper = self._kinematics.lower_rad, self._kinematics.upper_rad
         joints = command.clip(np.minimum(lower, last_joints), np.maximum(upper, last_joints))
-        steps = np.nan_to_num(grippers - last_grippers).clip(-self._gripper_step, self._gripper_step)
+        most = _GRIPPER_STROKES_PER_S * self._period_s
+        steps = np.nan_to_num(grippers - last_grippers).clip(-most, most)
         self._targets = np.column_stack([joints, last_grippers + steps])
         for peer, target in zip(self._peers, self._targets, strict=True):
             peer.tell("move", target=target.tolist())
+        self._expected_rad = self._expected_rad + (joints - self._expected_rad) * self._period_s / _LAG_S
+        self._estimate_sag(weight=self._period_s / _SAG_SMOOTHING_S)
 
     def stop(self) -> None:
         for peer in self._peers:
@@ -89,6 +98,10 @@ class YamDriver:
     def close(self, may_fall: bool) -> Steps:
         for peer in self._peers if may_fall else ():
             yield from peer.ask("close")
+
+    def _estimate_sag(self, weight: float) -> None:
+        sag_rad = self._expected_rad - np.array([report["position"][:-1] for report in self._reports])
+        self.sag_rad = self.sag_rad + weight * (sag_rad.clip(-_MAX_SAG_RAD, _MAX_SAG_RAD) - self.sag_rad)
 
     def _take_reports(self, index: int) -> int:
         reports = self._peers[index].transport.reports()

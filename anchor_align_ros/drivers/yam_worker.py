@@ -1,7 +1,7 @@
 """The process that owns one YAM. It runs under i2rt's own Python, and outlives an arm node that dies.
 
-A YAM falls when its process ends. So this one ends only when it is told that the arm is parked, or on a signal
-of its own, for which it parks the arm itself.
+A YAM falls when its process ends. So this one ends only when the arm is parked, or on a signal of its own, for
+which it parks the arm itself.
 """
 
 import json
@@ -16,6 +16,8 @@ import numpy as np
 
 from anchor_align_ros.drivers.link import LinkServer, link_address
 
+_SHOULDER_AND_ELBOW, _FOLDED_RAD = slice(1, 3), 0.25
+_UNATTENDED_S = 2.0
 _MAX_STEP_RAD = 0.2
 _PARKING_RAD_S = 0.4
 _PARKING_PERIOD_S = 0.01
@@ -25,7 +27,7 @@ class YamArm:
     """Guards i2rt's robot, which checks nothing. Positions are six joints, then the gripper from 0 closed to 1 open."""
 
     def __init__(self, robot: Any):
-        self.is_closed = False
+        self.is_closed = self.has_moved = False
         self._robot = robot
         self.target = np.array(robot.get_joint_pos(), dtype=np.float64)
 
@@ -63,7 +65,7 @@ class YamArm:
         if not np.isfinite(target[-1]):
             raise ValueError("the gripper's target is not finite")
         self._robot.command_joint_pos(target.copy())  # it clips its argument in place
-        self.target = target
+        self.target, self.has_moved = target, True
 
     def park(self, corners: list[list[float]]) -> None:
         """Straight and slow, with none of the arm node's checks."""
@@ -95,13 +97,17 @@ def serve(can_interface: str, way_to_park: list[list[float]]) -> None:
     server = LinkServer(link_address("yam", can_interface), lambda *request: arm.handle(*request), lock=lock)
     arm = YamArm(open_robot(can_interface))
     server.start()
+    attended_s = time.monotonic()
     while True:
         time.sleep(0.05)
         with lock:
             if server.clients:  # an arm node parks better, and may have had the same signal
+                attended_s = time.monotonic()
                 continue
+            is_folded = np.abs(arm.target[:-1] - way_to_park[-1])[_SHOULDER_AND_ELBOW].max() < _FOLDED_RAD
+            if is_folded and not arm.has_moved and time.monotonic() - attended_s > _UNATTENDED_S:
+                arm.close()  # it lies where it lay without torque
             if signalled.is_set() and not arm.fault():
-                is_folded = np.abs(arm.target[:-1] - way_to_park[-1]).max() < 0.5
                 arm.park(way_to_park[-1:] if is_folded else way_to_park)
             if signalled.is_set() or not arm.has_torque():
                 arm.close()

@@ -29,7 +29,7 @@ class RobotPolicy:
         self._policy, self._arms = policy, ActionSpace(profile)
         self._sizes = np.cumsum([len(profile.sensor_channels), len(policy.extra_channels)])
         self.model_s = 0.0  # the wrapped policy's share of the last query
-        self.details, self.extra_channels = policy.details, policy.extra_channels
+        self.details, self.extra_channels = policy.details | {"action_source": action_source}, policy.extra_channels
         if action_source == "commanded" and profile.action.space == "end_effector_delta":
             self.extra_channels += tuple(COMMAND_PREFIX + name for name in profile.action.channels)
 

@@ -95,10 +95,11 @@ class ArmClient:
         self.until(lambda: self.policy.get("instruction") == instruction, _SILENCE_S)
 
     def _call(self, client: Any, request: Any) -> Any:
-        if self.until(client.service_is_ready, _SILENCE_S):
-            reply = client.call_async(request)
-            if self.until(reply.done, _REPLY_TIMEOUT_S):
-                return reply.result()
+        if client is not self._triggers["stop"]:  # a stop goes out whatever discovery believes
+            self.until(client.service_is_ready, _SILENCE_S)
+        reply = client.call_async(request)
+        if self.until(reply.done, _REPLY_TIMEOUT_S):
+            return reply.result()
         raise GraphError(f"Nothing answers {client.srv_name}.")
 
 

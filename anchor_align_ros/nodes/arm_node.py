@@ -22,7 +22,7 @@ from anchor_align_ros.errors import ArmFault, InputError
 from anchor_align_ros.nodes.arm_outputs import ArmOutputs
 from anchor_align_ros.nodes.heartbeat import read_heartbeat
 from anchor_align_ros.nodes.messages import chunk_actions
-from anchor_align_ros.nodes.names import ARM_NODE, ARM_SERVICES, HEARTBEAT_TOPIC, STATUS_TOPIC
+from anchor_align_ros.nodes.names import ARM_NODE, ARM_SERVICES, HEARTBEAT_TOPIC
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
 from anchor_align_ros.nodes.process import ros_process
 from anchor_align_ros.nodes.robot_graph import output_folder
@@ -105,8 +105,8 @@ class ArmNode(Node):
 
     def _on_request(self, request: str, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         try:
-            if request not in ("stop", "close") and self.count_publishers(STATUS_TOPIC) > 1:
-                raise ArmFault("Another arm node runs in this namespace. Only one may own the arm.")
+            if request not in ("stop", "close") and self._outputs.rivalry:
+                raise ArmFault(self._outputs.rivalry)
             getattr(self._controller, request)()
             response.success, response.message = True, str(self._controller.mode)
         except ArmFault as refusal:

@@ -1,6 +1,7 @@
 """All that the arm node tells others: its commands, its readings, its status and its markers."""
 
 import time
+import uuid
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -34,12 +35,24 @@ class ArmOutputs:
         self._status = node.create_publisher(DiagnosticStatus, STATUS_TOPIC, 10)
         self._diagnostics = node.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)
         self._markers = node.create_publisher(MarkerArray, MARKERS_TOPIC, 1)
+        node.create_subscription(DiagnosticStatus, STATUS_TOPIC, self._on_status, 1)
+        self._identity, self._rival_heard_s = uuid.uuid4().hex, -_DIAGNOSTICS_PERIOD_S
         self._mode: Mode | None = None
         self._warning: str | None = None
         self._status_s = self._diagnosed_s = self._sent_s = self._longest_gap_s = 0.0
         self._trial = 0
         self._chunk: dict[str, object] = {}
         self._targets: np.ndarray | None = None
+
+    def _on_status(self, status: DiagnosticStatus) -> None:
+        if status.hardware_id != self._identity:
+            self._rival_heard_s = time.monotonic()
+
+    @property
+    def rivalry(self) -> str | None:
+        """By ear, because DDS goes on counting a killed node for 20 s."""
+        is_heard = time.monotonic() - self._rival_heard_s < _DIAGNOSTICS_PERIOD_S
+        return "Another arm node runs in this namespace. Only one may own the arm." if is_heard else None
 
     def count_chunk(self, stamp_ns: int, targets: np.ndarray, arrived_s: float) -> None:
         self._chunk = {"chunk.stamp_ns": stamp_ns, "chunk.arrived_s": arrived_s, "chunk.taken_s": time.monotonic()}
@@ -92,7 +105,7 @@ class ArmOutputs:
 
     def _publish_status(self, stamp_ns: int, now_s: float) -> None:
         controller, run = self._controller, self._controller.run
-        warning = " ".join(filter(None, [controller.warning, self._log.warning])) or None
+        warning = " ".join(filter(None, [self.rivalry, controller.warning, self._log.warning])) or None
         if warning and warning != self._warning:
             self._node.get_logger().warning(warning)
         self._warning, self._status_s = warning, now_s
@@ -117,6 +130,7 @@ class ArmOutputs:
         )
         text = controller.fault or warning or str(controller.mode)
         status = status_message(level, self._node.get_fully_qualified_name(), text, facts | self._chunk)
+        status.hardware_id = self._identity
         self._status.publish(status)
         if now_s - self._diagnosed_s >= _DIAGNOSTICS_PERIOD_S:
             self._diagnosed_s = now_s

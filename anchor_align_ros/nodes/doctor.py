@@ -19,7 +19,6 @@ from anchor_align_ros.drivers.xarm_gripper import GRIPPER_SERVICES
 from anchor_align_ros.drivers.yam_process import i2rt_environment
 from anchor_align_ros.errors import AnchorAlignError
 from anchor_align_ros.nodes.arm_client import ArmClient
-from anchor_align_ros.nodes.names import STATUS_TOPIC
 from anchor_align_ros.nodes.ros_transports import vendor_messages
 from anchor_align_ros.nodes.sensors import Sensors
 from anchor_align_ros.observation.checks import (
@@ -133,10 +132,10 @@ class Examination:
             yield Finding("warning", subject, "Its QoS is best effort, which loses large images.", _SEGMENT_FIX)
 
     def arm_node_findings(self) -> Iterator[Finding]:
-        if self._node.count_publishers(STATUS_TOPIC) > 1:
-            yield Finding("error", "arm node", "Several are running.", "Only one may own the arm. End the others.")
-        elif self._has_arm_node and (fault := self.client.arm["fault"]):
+        if self._has_arm_node and (fault := self.client.arm["fault"]):
             yield Finding("error", "arm node", fault, "Remove the cause, then clear the fault.")
+        elif self._has_arm_node and (warning := self.client.arm["warning"]):
+            yield Finding("warning", "arm node", warning, "Settle it before you enable the arm.")
         elif self._has_arm_node:
             yield Finding("ok", "arm node", f"It is {self.client.mode}.")
 

@@ -38,7 +38,9 @@ class HeartbeatPublisher:
             "chunk.model_s": model_s,
         }
 
-    def publish(self, schedule: ObservationSchedule, instruction: str | None, fault: str | None) -> None:
+    def publish(
+        self, schedule: ObservationSchedule, instruction: str | None, fault: str | None, action_source: str
+    ) -> None:
         try:
             if instruction is None:
                 raise NoObservation(NO_INSTRUCTION)
@@ -52,6 +54,7 @@ class HeartbeatPublisher:
             "observed_ns": self._observed_ns,
             "problem": problem,
             "instruction": instruction or "",
+            "action_source": action_source,
             "instruction_since_ns": self.instruction_since_ns,
         }
         text = "observing" if level == DiagnosticStatus.OK else problem
@@ -64,4 +67,5 @@ def read_heartbeat(message: DiagnosticStatus) -> Heartbeat:
         observed_ns, since_ns = int(facts["observed_ns"]), int(facts.get("instruction_since_ns", 0))
     except (KeyError, ValueError):
         return Heartbeat(0, problem="its heartbeat has no whole number observed_ns.", has_failed=True)
-    return Heartbeat(observed_ns, since_ns, facts.get("problem", ""), message.level == DiagnosticStatus.ERROR)
+    has_failed, are_commands = message.level == DiagnosticStatus.ERROR, facts.get("action_source") == "commanded"
+    return Heartbeat(observed_ns, since_ns, facts.get("problem", ""), has_failed, are_commands)

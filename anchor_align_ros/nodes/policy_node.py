@@ -201,7 +201,9 @@ class PolicyNode(LifecycleNode):
                 and isinstance(session.profile, RobotProfile)
                 and not session.parameters.lockstep
             ):
-                self._heartbeat.publish(session.schedule, self._instruction, self._fault)
+                self._heartbeat.publish(
+                    session.schedule, self._instruction, self._fault, session.policy.details["action_source"]
+                )
 
     def _watch_sensors(self) -> None:
         if (session := self._session) is None:

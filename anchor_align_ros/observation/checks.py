@@ -70,7 +70,7 @@ def check_frames(subject: str, first: Any, last: Any) -> Iterator[Finding]:
     except InputError as error:
         yield Finding("error", subject, "Its images cannot be used.", str(error))
         return
-    if first is not last and np.array_equal(*pixels):
+    if first is not last and np.array_equal(pixels[0], pixels[1]):
         yield Finding("error", subject, "It repeats one picture.", "Uncover the lens, or restart its driver.")
     elif pixels[1].max() < 16:
         yield Finding("warning", subject, "Its picture is black.", "Uncover the lens, or turn on the light.")

@@ -113,7 +113,7 @@ class Robot(Section):
 
     def channel_names(self, of_joints: bool) -> tuple[str, ...]:
         """The names of a state's or an action's numbers: each arm's joints or pose, then its gripper."""
-        names = POSE_CHANNELS
+        names: tuple[str, ...] = POSE_CHANNELS
         if of_joints and self.model:
             names = tuple(f"joint{index + 1}" for index in range(len(self.model.joints)))
         prefixes = [f"{arm.name}_" for arm in self.arms] if len(self.arms) > 1 else [""]

@@ -23,7 +23,7 @@ def measure_faults(only: str | None) -> list[dict[str, Any]]:
     names = [name.strip() for name in only.split(",")] if only else list(kinds)
     if unknown_names := [name for name in names if name not in kinds]:
         raise unknown("fault", unknown_names[0], kinds)
-    results = []
+    results: list[dict[str, Any]] = []
     with simulated_domain(), ExitStack() as running:
         graph, last = None, None
         for kind in map(kinds.__getitem__, names):
@@ -86,7 +86,7 @@ def _measure(graph: LiveGraph, kind: FaultKind) -> dict[str, Any]:
 
 def _is_parked(graph: LiveGraph, audit: dict[str, Any]) -> bool:
     return all(
-        joints is not None and np.abs(np.subtract(joints, arm.park)).max() < _PARKED_RAD
+        joints is not None and np.abs(np.subtract(joints, arm.park or ())).max() < _PARKED_RAD
         for joints, arm in zip(audit["closed_at_rad"], graph.profile.robot.arms, strict=True)
     )
 

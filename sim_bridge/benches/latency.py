@@ -15,7 +15,8 @@ from sim_bridge.twins.task import named_colour
 def measure_latency(profile: str, duration_s: float) -> dict[str, Any]:
     """Every node notes its own times on the machine's one steady clock, and they are joined by the chunk's stamp."""
     times_s: dict[str, dict[str, float]] = {}
-    memory_mb, gaps_s, solved = [], [], 0
+    memory_mb: list[dict[str, float]] = []
+    gaps_s, solved = [], 0
     with simulated_domain(), live_graph(profile, image_width_px=640, image_height_px=480) as graph:
         client, deadline_s = graph.client, time.monotonic() + duration_s
         while time.monotonic() < deadline_s:

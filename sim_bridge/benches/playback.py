@@ -30,7 +30,8 @@ def trace_episode(profile: RobotProfile, seed: int, latency_s: float, overlaps: 
     cell.enable()
     world, run, rate_hz = cell.twin.world, cell.controller.run, profile.playback.command_rate_hz
     assert run is not None
-    tools_m, is_waiting, asked_s = [], [], -np.inf
+    tools_m: list[list[np.ndarray]] = []
+    is_waiting, asked_s = [], -np.inf
     while len(tools_m) < TIME_LIMIT_S * rate_hz and cell.controller.mode == Mode.RUNNING:
         since_s = cell.clock.steady_s() - asked_s + 1e-6
         if since_s >= max(latency_s, profile.playback.replan_s) and (overlaps or run.playback.is_waiting):

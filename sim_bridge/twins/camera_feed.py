@@ -35,10 +35,10 @@ class CameraFeed:
 
     def run(self, stop: threading.Event) -> None:
         with closing(Cameras(self._world)) as cameras:
-            due_s, last = time.monotonic(), {}
-            while not stop.wait(
-                max((due_s := max(due_s + 1 / CAMERA_RATE_HZ, time.monotonic())) - time.monotonic(), 0)
-            ):
+            last: dict[str, np.ndarray] = {}
+            due_s = time.monotonic()
+            while not stop.wait(max(due_s - time.monotonic(), 0)):
+                due_s = max(due_s + 1 / CAMERA_RATE_HZ, time.monotonic())
                 with self._lock:
                     cameras.expose()
                     stamp_ns = self._stamp_ns()

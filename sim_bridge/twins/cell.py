@@ -44,7 +44,8 @@ class LocalTransport:
         return []
 
     def call(self, service: str, **request: Any) -> Future[Fields]:
-        self._waiting.append((reply := Future(), service, request))
+        reply: Future[Fields] = Future()
+        self._waiting.append((reply, service, request))
         self.receive()
         return reply
 
@@ -69,6 +70,7 @@ class Cell:
         driver = open_driver(profile, self.transports.__getitem__, self.clock)
         self.controller = ArmController(profile, driver, self.clock, dry_run, planner)
         self.has_cameras = True  # whether the policy's heartbeat says that it sees
+        self.targets_are_commands = False
         self.sent: Sent | None = None
         self._period_ns = round(NS_PER_S / profile.playback.command_rate_hz)
         self._twin_ns = 0
@@ -80,8 +82,10 @@ class Cell:
             self._twin_ns += round(TWIN_PERIOD_S * NS_PER_S)
             self.twin.step()
         if self.has_cameras:
-            self.controller.watchdog.hear(Heartbeat(self.clock.stamp_ns()))
-        while self._chunks and self._chunks[0][0] <= self.clock.stamp_ns():
+            self.controller.watchdog.hear(
+                Heartbeat(self.clock.stamp_ns(), targets_are_commands=self.targets_are_commands)
+            )
+        while self._chunks and self._chunks[0][0] <= self.clock.elapsed_ns:
             self.controller.take_chunk(*self._chunks.popleft()[1:])
         self.sent = self.controller.tick()
 
@@ -115,5 +119,4 @@ class Cell:
 
     def send_chunk(self, targets: np.ndarray, latency_s: float = 0) -> None:
         """A chunk for this moment's observation, which arrives after the latency."""
-        now_ns = self.clock.stamp_ns()
-        self._chunks.append((now_ns + round(latency_s * NS_PER_S), now_ns, targets))
+        self._chunks.append((self.clock.elapsed_ns + round(latency_s * NS_PER_S), self.clock.stamp_ns(), targets))

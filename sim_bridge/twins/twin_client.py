@@ -37,16 +37,17 @@ class TwinClient:
         client.until(lambda: False, 0.3)  # so that every reading is of the new scene
         client.instruct(instruction)
         trial = client.arm["trial"]
-        client.wait_for("the arm to start", lambda: client.arm["trial"] != trial or self._try_to_enable(), _PATIENCE_S)
+        client.wait_for("the arm to start", lambda: self._has_started_after(trial), _PATIENCE_S)
         return instruction
 
-    def _try_to_enable(self) -> None:
+    def _has_started_after(self, trial: str) -> bool:
+        """Takes the next step towards it."""
         try:
             if request := {"fault": "clear", "disabled": "enable"}.get(self.client.mode):
                 self.client.request(request)
         except ArmFault:  # the policy has yet to see the new scene
             pass
-        self.client.until(lambda: False, 0.05)
+        return self.client.until(lambda: self.client.arm["trial"] != trial, 0.05)
 
     def play_trial(self, colour: str | None, time_limit_s: float) -> bool:
         """Until the block is on the plate, the arm stops, or time is up."""

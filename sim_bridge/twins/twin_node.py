@@ -90,8 +90,10 @@ class TwinNode(Node):
             threading.Thread(target=self._feed.run, args=(stop,), daemon=True),
             threading.Thread(target=self._spin, args=(executor, stop), daemon=True),
         ]
-        for worker in (*threads, *self._vendors, self._control):
-            worker.start()
+        for thread in threads:
+            thread.start()
+        for server in (*self._vendors, self._control):
+            server.start()
         domain = os.environ.get("ROS_DOMAIN_ID", "0")
         self.get_logger().info(
             f"To reach this graph: export ROS_DOMAIN_ID={domain} ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST"

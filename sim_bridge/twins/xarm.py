@@ -185,7 +185,7 @@ class XArmTwin:
         base_from_tcp = self._flange.frames(angles[None])[0, -1] @ self._flange_from_tcp()
         pose = poses.to_numbers(poses.from_matrices(base_from_tcp), "euler_xyz") * _UNITS
         pose[:3] += self.calibration_error_mm
-        reported = np.float32(angles * (np.nan if self.reports_nan else 1)).tolist()
+        reported = (angles * (np.nan if self.reports_nan else 1)).astype(np.float32).tolist()
         self.vendor_readings = dict(zip(self._joint_names, reported, strict=True))
         status = {"state": self.state, "mode": self.mode, "cmdnum": self.cmdnum, "err": self._reported_err}
         self._reports.append(

@@ -18,7 +18,7 @@ from sim_bridge.results import ResultsFolder
 class Walk:
     """Solved on reaching x = 10 + the episode's number."""
 
-    instruction, environment_seed = "<script>walk</script>", 0
+    instruction, environment_seed, fault = "<script>walk</script>", 0, None
 
     def __init__(self, goal):
         self.goal, self.x = goal, 0
@@ -28,6 +28,9 @@ class Walk:
 
     def channels(self):
         return dict.fromkeys(load_profile("libero").state.channels, self.x)
+
+    def schedule(self, chunk, policy):
+        return chunk
 
     def step(self, action, render):
         self.x += action[0]

@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.inference.chunk_policy import open_policy
+from anchor_align_ros.inference.options import PolicyOptions
+from anchor_align_ros.robot.profile_files import load_robot_profile
+from sim_bridge.benches.playback import measure_playback
+from sim_bridge.benchmark import open_benchmark
+from sim_bridge.loop import DirectLink, run_episode
+from sim_bridge.tabletop import TabletopEpisode
+from sim_bridge.twins.cell import Cell
+from sim_bridge.twins.task import BLOCK_COLOURS, BUILDS, Layout
+
+
+def play(name, seed, latency_s, policy=None, instruction=None):
+    profile = load_robot_profile(name)
+    cell, policy = Cell(profile, seed), policy or open_policy(PolicyOptions(checkpoint="expert"), profile)
+    episode = TabletopEpisode(cell, None, seed, latency_s)
+    episode.instruction = instruction or episode.instruction
+    return cell, run_episode(episode, DirectLink(policy, profile), profile, round(8 * profile.rate_hz), lambda _: None)
+
+
+@pytest.mark.parametrize("latency_ms", [0, 100, 300])
+@pytest.mark.parametrize(
+    ("name", "seeds"), [("xarm7", 3), ("yam_bimanual", 3), ("xarm7_joints", 1), ("xarm7_servo", 1)]
+)
+def test_the_expert_succeeds_within_the_limits(name, seeds, latency_ms):
+    for seed in range(latency_ms, latency_ms + seeds):
+        cell, rollout = play(name, seed, latency_ms / 1000)
+        assert (rollout.success, cell.twin.audit.violations) == (True, {})
+        assert latency_ms > 100 or cell.controller.run.ticks_waited == 0
+
+
+def test_another_block_on_the_plate_is_no_success():
+    other = next(colour for colour in BLOCK_COLOURS if colour != Layout.draw(BUILDS["xarm7"], 0).colour)
+    cell, rollout = play("xarm7", 0, 0, instruction=f"Put the {other.upper()} one there.")
+    assert (rollout.success, cell.twin.world.is_solved(other)) == (False, True)
+
+
+def test_a_safety_stop_ends_the_episode_with_its_cause():
+    policy = open_policy(PolicyOptions(checkpoint="expert"), load_robot_profile("xarm7"))
+    policy.predict = lambda *_: np.full((8, 7), 0.9)
+    _, rollout = play("xarm7", 0, 0, policy)
+    assert (rollout.success, rollout.steps) == (False, 1)
+    assert "workspace" in rollout.fault
+
+
+def test_the_named_block_shows_in_every_primary_image():
+    for name in ("xarm7_tabletop", "yam_tabletop"):
+        for index in range(3):
+            with open_benchmark(name, None, None).start(0, index, 7) as episode:
+                pixels = episode.images()["primary"].astype(int)
+            channel = next(index for index, colour in enumerate(BLOCK_COLOURS) if colour in episode.instruction)
+            assert (pixels[..., channel] > 2 * np.delete(pixels, channel, -1).max(-1) + 20).sum() > 50
+
+
+def test_topics_and_direct_calls_give_one_trajectory(anchor_align, tmp_path):
+    options = ["--checkpoint", "expert", "--benchmark", "yam_tabletop", "--episodes", 1, "--latency-ms", 100]
+    runs = {via: anchor_align("eval", *options, "--via", via, "--out", tmp_path / via) for via in ("ros", "direct")}
+    for run in runs.values():
+        assert "1 of 1 episodes solved" in run.succeed()
+    assert (tmp_path / "ros/episodes.jsonl").read_text() == (tmp_path / "direct/episodes.jsonl").read_text()
+    assert json.loads((tmp_path / "ros/summary.json").read_text())["latency_ms"] == 100
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("yam_tabletop", "xarm7", None), "arm model 'yam'"),
+        (("libero_goal", None, 100), "Leave out profile and latency"),
+    ],
+)
+def test_options_that_a_benchmark_cannot_honour_are_refused(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        open_benchmark(*arguments)
+
+
+def test_only_stop_and_infer_playback_pauses(tmp_path):
+    figures = measure_playback("xarm7_joints", 0.1, 1, tmp_path / "speed.png")
+    assert figures["overlapped"]["mean_pauses"] == 0
+    assert figures["stop and infer"]["mean_pauses"] >= 4
+    assert (tmp_path / "speed.png").stat().st_size
