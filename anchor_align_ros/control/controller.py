@@ -152,7 +152,7 @@ class ArmController:
         try:
             if self.mode == Mode.RUNNING:  # first, because a stall makes everything else look silent
                 self.watchdog.check_clocks()
-            if self._is_connected:
+            if self._is_connected and not (self._has_let_go and self.driver.is_stopped()):
                 self._read()
             self._resume()
         except AnchorAlignError as fault:

@@ -27,6 +27,7 @@ from anchor_align_ros.robot.profile import RobotProfile
 
 _REPLY_TIMEOUT_S = 5.0
 _SILENCE_S = 1.0
+_STOP_ATTEMPTS = 50
 
 
 class ArmClient:
@@ -95,11 +96,15 @@ class ArmClient:
         self.until(lambda: self.policy.get("instruction") == instruction, _SILENCE_S)
 
     def _call(self, client: Any, request: Any) -> Any:
-        if client is not self._triggers["stop"]:  # a stop goes out whatever discovery believes
+        # A stop goes out whatever discovery believes, and again until it is answered: DDS can lose an early request.
+        attempts = _STOP_ATTEMPTS if client is self._triggers["stop"] else 1
+        if attempts == 1:
             self.until(client.service_is_ready, _SILENCE_S)
-        reply = client.call_async(request)
-        if self.until(reply.done, _REPLY_TIMEOUT_S):
-            return reply.result()
+        replies: list[Any] = []
+        for _ in range(attempts):
+            replies.append(client.call_async(request))
+            if self.until(lambda: any(reply.done() for reply in replies), _REPLY_TIMEOUT_S / attempts):
+                return next(reply.result() for reply in replies if reply.done())
         raise GraphError(f"Nothing answers {client.srv_name}.")
 
 

@@ -115,6 +115,7 @@ def _operate(client: ArmClient, trials: Trials) -> None:
             live.update(operator.view(), refresh=True)
             drawn_s = now_s
         live.update(operator.view())
+    screen.line()
 
 
 def main() -> None:

@@ -38,15 +38,17 @@ def check_timing(
     subject: str, timing: Timing, end_ns: int, limits: Limits, min_rate_hz: float, rate_fix: str
 ) -> Iterator[Finding]:
     gaps_s = np.diff([*timing.arrivals_ns, end_ns]) / NS_PER_S
+    # If the stamps have no gap, the pause was the listener's own.
+    silence_s = np.minimum(gaps_s, np.append(np.diff(timing.stamps_ns), np.inf) / NS_PER_S).max()
     rate_hz, age_s = len(gaps_s) / max(gaps_s.sum(), 0.5), timing.age_s
     findings = []
     if rate_hz < 0.95 * min_rate_hz:
         findings.append(
             Finding("error", subject, f"It comes at {rate_hz:.0f} Hz, and needs {min_rate_hz:g}.", rate_fix)
         )
-    elif gaps_s.max() > limits.max_age_s / 2:
+    elif silence_s > limits.max_age_s / 2:
         fix = "Check its cable, and that it shares no USB controller or busy processor core."
-        findings.append(Finding("error", subject, f"It went silent for {gaps_s.max():.2f} s.", fix))
+        findings.append(Finding("error", subject, f"It went silent for {silence_s:.2f} s.", fix))
     if not -_FUTURE_S < age_s < limits.max_age_s / 2:
         message = f"Its stamps are {abs(age_s):.3f} s {'behind' if age_s > 0 else 'ahead of'} this machine's clock."
         findings.append(

@@ -101,7 +101,9 @@ class TabletopExpert:
         elif is_on_plate(hand.block_m * [1, 1, 0] + [0, 0, PLATE_HEIGHT_M + BLOCK_SIDE_M / 2], plate_m):
             command = 1.0
             if hand.opening > self._grasp_opening + 0.2:
-                hand.position_m[2] = min(hand.position_m[2] + _SPEED_M_S * self._step_s, _GRASP_HEIGHT_M + _LIFT_M)
+                hand.position_m[2] += np.clip(
+                    _GRASP_HEIGHT_M + _LIFT_M - hand.position_m[2], 0, _SPEED_M_S * self._step_s
+                )
         else:
             grasp_m = np.append(hand.block_m[:2], _GRASP_HEIGHT_M)
             miss_m = self._approach(hand, grasp_m, block_yaw_rad)
