@@ -16,7 +16,7 @@ from anchor_align_ros.nodes.policy_parameters import PolicyParameters
 
 def python_module(name: str) -> tuple[str, ...]:
     # -P: a folder in the working directory must not shadow an installed package.
-    return sys.executable, "-P", "-m", name
+    return sys.executable, "-P", "-m", "anchor_align_ros.run_module", name
 
 
 @dataclass(frozen=True)

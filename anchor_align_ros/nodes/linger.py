@@ -13,20 +13,19 @@ _LINGER_S = 1.5
 _STOP_TIMEOUT_S = 3.0
 
 
-def main(command: list[str]) -> int:
+def main() -> None:
     signals = note_stop_signals()
-    driver = start_process(command, process_group=0, stdin=subprocess.DEVNULL)  # out of Ctrl-C's reach
+    driver = start_process(sys.argv[1:], process_group=0, stdin=subprocess.DEVNULL)  # out of Ctrl-C's reach
     while not signals:
         if (status := driver.poll()) is not None:
-            return 1 if status else 0
+            sys.exit(1 if status else 0)
         time.sleep(0.05)
     time.sleep(_LINGER_S)
     driver.send_signal(signal.SIGINT)
     with suppress(subprocess.TimeoutExpired):
         driver.wait(_STOP_TIMEOUT_S)
     driver.kill()
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main()
