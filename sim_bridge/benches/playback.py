@@ -78,5 +78,5 @@ def _plot(traces: dict[str, Trace], rate_hz: float, latency_s: float, path: Path
         axes.fill_between(times_s, 0, 1, where=trace.is_waiting[1:].tolist(), **shading)
         axes.set(title=f"{name}, {1000 * latency_s:.0f} ms latency", ylabel="tool speed (m/s)")
     axes.set_xlabel("time (s)")
-    axes.legend(loc="upper right")
+    axes.legend(loc="lower left", bbox_to_anchor=(0.78, 1), frameon=False, borderpad=0)
     figure.savefig(path, dpi=100)
