@@ -26,7 +26,7 @@ from anchor_align_ros.nodes.messages import (
 )
 from anchor_align_ros.nodes.names import POLICY_NODE
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
-from anchor_align_ros.nodes.process import ros_process
+from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.observation.streams import NS_PER_S, stamp_ns_of
 from sim_bridge.graph import BRIDGE_NODE
 from sim_bridge.loop import evaluate
@@ -115,14 +115,10 @@ class RosLink:
 
 
 def main() -> None:
-    with ros_process():
-        node = Node(BRIDGE_NODE)
-        try:
-            declare_parameters(node, EvalOptions, read_only=True)
-            plan = Plan.of(read_parameters(node, EvalOptions))
-            evaluate(plan, RosLink(node, plan), via="ros")
-        finally:
-            node.destroy_node()
+    with ros_node(lambda: Node(BRIDGE_NODE)) as node:
+        declare_parameters(node, EvalOptions, read_only=True)
+        plan = Plan.of(read_parameters(node, EvalOptions))
+        evaluate(plan, RosLink(node, plan), via="ros")
 
 
 if __name__ == "__main__":

@@ -176,14 +176,14 @@ def test_shuffled_joints_give_the_same_state_and_a_missing_one_is_named():
 def test_a_missing_topics_error_lists_those_that_exist(start, tmp_path):
     """https://github.com/realsenseai/realsense-ros/issues/3287"""
     cameras = [{"name": "wrist", "topic": "d405/color/image_rect_raw"}]
-    doctor = """
+    script = """
 import sys
-from anchor_align_ros.nodes import examine
+from anchor_align_ros.nodes import doctor
 from anchor_align_ros.robot.profile_files import load_robot_profile
-examine.load_robot_profile = lambda _: load_robot_profile("xarm7")
-print(*examine.examine(sys.argv[1], None, True, 1), sep="\\n")
+doctor.load_robot_profile = lambda _: load_robot_profile("xarm7")
+print(*doctor.examine(sys.argv[1], None, True, 1), sep="\\n")
 """
-    command = start(sys.executable, "-c", doctor, write_profile(tmp_path, cameras=cameras))
+    command = start(sys.executable, "-c", script, write_profile(tmp_path, cameras=cameras))
     assert "/cameras/wrist/color/image_raw. Image topics that exist: /d405/color/image_rect_raw." in command.succeed()
 
 

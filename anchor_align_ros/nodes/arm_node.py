@@ -24,7 +24,7 @@ from anchor_align_ros.nodes.heartbeat import read_heartbeat
 from anchor_align_ros.nodes.messages import chunk_actions
 from anchor_align_ros.nodes.names import ARM_NODE, ARM_SERVICES, HEARTBEAT_TOPIC
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
-from anchor_align_ros.nodes.process import ros_process
+from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.nodes.robot_graph import output_folder
 from anchor_align_ros.nodes.robot_options import ArmParameters
 from anchor_align_ros.nodes.ros_transports import ServoTransport, XArmTransport
@@ -135,12 +135,8 @@ class ArmNode(Node):
 
 
 def main() -> None:
-    with ros_process():
-        node = ArmNode()
-        try:
-            node.serve()
-        finally:
-            node.destroy_node()
+    with ros_node(ArmNode) as node:
+        node.serve()
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def doctor(
     with validating("Options"):
         policy = PolicyOptions.pick(given) if checkpoint is not None else None
     with needs_extra("ros-wheels"):
-        from anchor_align_ros.nodes.examine import examine
+        from anchor_align_ros.nodes.doctor import examine
 
     findings = examine(profile, policy, sim, seconds)
     is_fit = all(finding.level != "error" for finding in findings)

@@ -12,7 +12,7 @@ from anchor_align_ros.errors import AnchorAlignError
 from anchor_align_ros.nodes.arm_client import ArmClient, Trials
 from anchor_align_ros.nodes.keyboard import Keyboard
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
-from anchor_align_ros.nodes.process import ros_process
+from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.nodes.robot_options import ConsoleParameters
 from anchor_align_ros.robot.profile_files import load_robot_profile
 from anchor_align_ros.signals import note_stop_signals
@@ -119,15 +119,11 @@ def _operate(client: ArmClient, trials: Trials) -> None:
 
 
 def main() -> None:
-    with ros_process():
-        node = Node("console")
-        try:
-            declare_parameters(node, ConsoleParameters, read_only=True)
-            parameters, client = read_parameters(node, ConsoleParameters), ArmClient(node)
-            profile = load_robot_profile(parameters.profile)
-            _operate(client, Trials(client, profile, Path(parameters.out).expanduser(), parameters.checkpoint))
-        finally:
-            node.destroy_node()
+    with ros_node(lambda: Node("console")) as node:
+        declare_parameters(node, ConsoleParameters, read_only=True)
+        parameters, client = read_parameters(node, ConsoleParameters), ArmClient(node)
+        profile = load_robot_profile(parameters.profile)
+        _operate(client, Trials(client, profile, Path(parameters.out).expanduser(), parameters.checkpoint))
 
 
 if __name__ == "__main__":

@@ -1,184 +1,80 @@
-"""Listens to a robot's graph and checks it against a profile. It commands nothing."""
+"""All of the doctor's checks, in their order."""
 
+import os
 import subprocess
-import sys
-from collections import defaultdict
+import tempfile
+import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 from rclpy.node import Node
-from rclpy.qos import ReliabilityPolicy
 
-from anchor_align_ros.drivers import servo, xarm
-from anchor_align_ros.drivers.link import LinkTransport, domain_address
-from anchor_align_ros.drivers.moveit_planner import PLANNER_LINK
-from anchor_align_ros.drivers.transport import MIN_REPORT_RATE_HZ
-from anchor_align_ros.drivers.xarm_gripper import GRIPPER_SERVICES
-from anchor_align_ros.drivers.yam_process import i2rt_environment
+from anchor_align_ros.control.homing import StoredPoses
 from anchor_align_ros.errors import AnchorAlignError
-from anchor_align_ros.nodes.arm_client import ArmClient
-from anchor_align_ros.nodes.ros_transports import vendor_messages
-from anchor_align_ros.nodes.sensors import Sensors
-from anchor_align_ros.observation.checks import (
-    Finding,
-    Timing,
-    check_frames,
-    check_skew,
-    check_timing,
-    check_vendor_gripper,
-)
-from anchor_align_ros.observation.streams import pose_readings, stamp_ns_of
-from anchor_align_ros.robot.profile import RobotProfile, pose_channels
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
+from anchor_align_ros.inference.chunk_policy import open_policy
+from anchor_align_ros.inference.options import EXPERT, PolicyOptions
+from anchor_align_ros.nodes.examination import Examination
+from anchor_align_ros.nodes.names import POLICY_NODE
+from anchor_align_ros.nodes.process import ros_node
+from anchor_align_ros.nodes.robot_graph import robot_graph
+from anchor_align_ros.nodes.robot_options import RobotOptions
+from anchor_align_ros.nodes.supervisor import started
+from anchor_align_ros.observation.checks import Finding
+from anchor_align_ros.robot.action_space import ActionSpace
+from anchor_align_ros.robot.profile import RobotProfile
+from anchor_align_ros.robot.profile_files import load_robot_profile
 
-_DISCOVERY_S = 1.5
-_VENDOR_GRIPPER_JOINT = "drive_joint"
-_SEGMENT_FIX = f"Start its driver with FASTRTPS_DEFAULT_PROFILES_FILE={CONFIG_FOLDER / 'fastdds.xml'}."
+_TWIN_START_S = 60
 
 
-class Examination:
-    def __init__(self, node: Node, profile: RobotProfile):
-        self.client = ArmClient(node)
-        self._node, self._profile = node, profile
-        self._samples: dict[str, list[tuple[int, int, Any]]] = defaultdict(list)  # stamp, arrival, value
-        self._frames: dict[str, list[Any]] = {}  # the first and the last
-        self._sensors = Sensors(node, profile, self._on_image, self._on_joint_state, self._on_pose)
-        node.create_timer(0.1, self._sensors.follow_publishers)
-
-    def _add(self, message: Any, values: dict[str, Any]) -> None:
-        for name, value in values.items():
-            self._samples[name].append((stamp_ns_of(message), self._node.get_clock().now().nanoseconds, value))
-
-    def _on_image(self, camera: str, message: Any) -> None:
-        self._add(message, {camera: None})
-        self._frames.setdefault(camera, [message, message])[1] = message
-
-    def _on_joint_state(self, message: Any) -> None:
-        self._add(message, dict(zip(message.name, message.position, strict=False)))
-
-    def _on_pose(self, arm: str, message: Any) -> None:
-        self._add(message, pose_readings(arm, message))
-
-    def listen(self, duration_s: float) -> None:
-        self.client.until(lambda: False, _DISCOVERY_S)
-        self._samples.clear()
-        self._frames.clear()
-        self.client.until(lambda: False, duration_s)
-        self._duration_s, self._end_ns = duration_s, self._node.get_clock().now().nanoseconds
-        self._has_arm_node = self.client.mode != "absent"
-
-    def stream_findings(self) -> Iterator[Finding]:
-        profile, timings = self._profile, {}
-        for camera in profile.cameras:
-            subject = f"camera {camera.name}"
-            if camera.name not in self._frames:
-                yield self._silence(subject, [camera.name], is_started_by_us=bool(camera.serial))
-                continue
-            timings[subject] = self._timing(camera.name)
-            rate_fix = f"Raise its frame rate. If frames are being lost: {_SEGMENT_FIX}"
-            min_rate_hz = max(profile.rate_hz * 0.9, 1 / max(profile.limits.max_skew_s, 0.02))
-            yield from check_timing(subject, timings[subject], self._end_ns, profile.limits, min_rate_hz, rate_fix)
-            yield from check_frames(subject, *self._frames[camera.name])
-            yield from self._publisher_findings(subject, camera.topic)
-        for subject, channels, is_ours in self._state_groups():
-            if silent := [name for name in channels if not self._samples[name]]:
-                yield self._silence(subject, silent, is_started_by_us=is_ours)
-                continue
-            timings[subject] = self._timing(min(channels, key=lambda name: len(self._samples[name])))
-            yield from check_timing(
-                subject, timings[subject], self._end_ns, profile.limits, MIN_REPORT_RATE_HZ, self._rate_fix()
-            )
-            if not np.isfinite([sample[2] for name in channels for sample in self._samples[name]]).all():
-                yield Finding("error", subject, "It has NaN or infinite values.", "Check its driver.")
-        yield from check_skew(timings, profile.limits)
-        if any(arm.gripper.joint == _VENDOR_GRIPPER_JOINT for arm in profile.robot.arms):
-            values = [sample[2] for sample in self._samples[_VENDOR_GRIPPER_JOINT]]
-            yield from check_vendor_gripper(_VENDOR_GRIPPER_JOINT, values, len(values) / self._duration_s)
-
-    def _state_groups(self) -> Iterator[tuple[str, tuple[str, ...], bool]]:
-        """Each group of channels, and whether the arm node is what publishes it."""
-        settings = self._profile.robot.driver
-        is_gripper_ours = settings.type != "servo" or settings.xarm_gripper_namespace is not None
-        for arm in self._profile.robot.arms:
-            if arm.joints:
-                yield f"{arm.name} joints", arm.joints, settings.type == "yam"
-            if arm.pose_topic:
-                yield f"{arm.name} pose", pose_channels(arm.name), False
-            yield f"{arm.name} gripper", (arm.gripper.joint,), is_gripper_ours
-
-    def _rate_fix(self) -> str:
-        is_xarm = self._profile.robot.model is not None and self._profile.robot.model.name == "xarm7"
-        return xarm.RATE_ADVICE if is_xarm else "Publish it faster."
-
-    def _timing(self, name: str) -> Timing:
-        stamps_ns, arrivals_ns, _ = zip(*self._samples[name], strict=True)
-        return Timing(stamps_ns, arrivals_ns)
-
-    def _silence(self, subject: str, names: list[str], is_started_by_us: bool) -> Finding:
-        if is_started_by_us and not self._has_arm_node:
-            fix = "Start `anchor-align run --dry-run`, and run the doctor beside it."
-            return Finding("warning", subject, "Not checked: it is published only while the robot's graph runs.", fix)
-        message, _, fix = str(self._sensors.explain_silence(names)).rpartition(". Start")
-        return Finding("error", subject, f"{message}.", f"Start{fix}")
-
-    def _publisher_findings(self, subject: str, topic: str) -> Iterator[Finding]:
-        publishers = self._node.get_publishers_info_by_topic(topic)
-        if len(publishers) > 1:
-            names = ", ".join(publisher.node_name for publisher in publishers)
-            yield Finding("error", subject, f"Several nodes publish it: {names}.", "Give each camera its own topic.")
-        if any(publisher.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for publisher in publishers):
-            yield Finding("warning", subject, "Its QoS is best effort, which loses large images.", _SEGMENT_FIX)
-
-    def arm_node_findings(self) -> Iterator[Finding]:
-        if self._has_arm_node and (fault := self.client.arm["fault"]):
-            yield Finding("error", "arm node", fault, "Remove the cause, then clear the fault.")
-        elif self._has_arm_node and (warning := self.client.arm["warning"]):
-            yield Finding("warning", "arm node", warning, "Settle it before you enable the arm.")
-        elif self._has_arm_node:
-            yield Finding("ok", "arm node", f"It is {self.client.mode}.")
-
-    def driver_findings(self) -> Iterator[Finding]:
-        settings = self._profile.robot.driver
-        if settings.type == "xarm":
-            yield from self._services("xarm_msgs", settings.namespace, xarm.SERVICES, xarm.SERVICES_ADVICE)
-        elif settings.type == "servo":
-            yield from self._services("moveit_msgs", settings.node, servo.SERVICES, servo.SERVICES_ADVICE)
-            if namespace := settings.xarm_gripper_namespace:
-                yield from self._services("xarm_msgs", namespace, GRIPPER_SERVICES, servo.GRIPPER_ADVICE)
-        else:
-            yield from map(_can_finding, settings.can_interfaces)
-            yield _i2rt_finding(settings.python)
-        if self._profile.robot.homing == "moveit" and LinkTransport(domain_address(PLANNER_LINK)).missing(["plan"]):
-            yield Finding("error", "homing", "The MoveIt planner is not running.", "Start xarm7_moveit.launch.py.")
-
-    def _services(self, package: str, prefix: str, names: tuple[str, ...], fix: str) -> Iterator[Finding]:
-        try:
-            vendor_messages(f"{package}.srv")
-        except AnchorAlignError as error:
-            yield Finding("error", package, "Its messages cannot be imported.", str(error))
-        full_names = [self._node.resolve_service_name(f"{prefix}/{name}") for name in names]
-        if missing := [name for name in full_names if not self._node.count_services(name)]:
-            yield Finding("error", f"{prefix} services", f"Missing: {', '.join(missing)}.", fix)
-        else:
-            yield Finding("ok", f"{prefix} services", f"All {len(names)} are there.")
-
-
-def _can_finding(interface: str) -> Finding:
-    subject, state = f"CAN {interface}", Path("/sys/class/net", interface, "operstate")
-    if not state.exists():
-        return Finding("error", subject, "There is no such interface.", "Plug in its adapter, and name it with udev.")
-    if state.read_text().strip() == "down":
-        return Finding("error", subject, "It is down.", f"sudo ip link set {interface} up type can bitrate 1000000")
-    return Finding("ok", subject, "It is up.")
-
-
-def _i2rt_finding(python: str | None) -> Finding:
-    command = [str(Path(python or sys.executable).expanduser()), "-c", "import i2rt.robots.get_robot"]
-    fix = "Install i2rt in an environment of its own, and name its Python in robot.driver.python."
+def examine(profile_name: str, policy: PolicyOptions | None, sim: bool, duration_s: float) -> list[Finding]:
     try:
-        subprocess.run(command, env=i2rt_environment(), check=True, capture_output=True, timeout=60)
-    except (OSError, subprocess.SubprocessError):
-        return Finding("error", "i2rt", f"{command[0]} cannot import it.", fix)
-    return Finding("ok", "i2rt", f"{command[0]} imports it.")
+        profile = load_robot_profile(profile_name)
+        StoredPoses(ActionSpace(profile))
+    except AnchorAlignError as error:
+        return [Finding("error", "profile", "It cannot be used.", str(error))]
+    findings = [Finding("ok", "profile", "Its limits are set, and its stored poses keep them.")]
+    with ExitStack() as stack:
+        if sim:
+            _start_twin(stack, profile_name)
+        examination = Examination(stack.enter_context(ros_node(lambda: Node("doctor"))), profile)
+        if sim:
+            examination.client.wait_for("the twin", lambda: examination.client.mode == "disabled", _TWIN_START_S)
+        examination.listen(duration_s)
+        findings += [*examination.stream_findings(), *examination.arm_node_findings()]
+        findings += [] if sim else examination.driver_findings()
+    return findings + list(checkpoint_findings(profile, policy) if policy else ())
+
+
+def _start_twin(stack: ExitStack, profile_name: str) -> None:
+    out = stack.enter_context(tempfile.TemporaryDirectory())
+    graph = robot_graph(PolicyOptions(checkpoint=EXPERT), RobotOptions(profile=profile_name, sim=True, out=out))
+    graph = replace(graph, nodes=tuple(node for node in graph.nodes if node.name != POLICY_NODE))
+    os.environ |= stack.enter_context(graph.environment())
+    stack.enter_context(started(graph, {}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+
+
+def checkpoint_findings(profile: RobotProfile, options: PolicyOptions) -> Iterator[Finding]:
+    images = {camera: np.zeros((480, 640, 3), np.uint8) for camera in profile.camera_names}
+    try:
+        policy = open_policy(options, profile)
+        state = np.array([float(name.endswith(".qw")) for name in profile.sensor_channels + policy.extra_channels])
+        for _ in range(2):  # the first query warms up
+            started_s = time.monotonic()
+            steps = len(policy.predict(images, state, "put the red block on the plate"))
+    except AnchorAlignError as error:
+        yield Finding("error", "checkpoint", "It cannot be used with this profile.", str(error))
+        return
+    query_s, chunk_s = time.monotonic() - started_s, steps / profile.rate_hz
+    timing = f"A query takes {query_s:.3f} s, and a chunk lasts {chunk_s:.2f} s."
+    if query_s > min(profile.limits.max_chunk_age_s, profile.limits.chunk_timeout_s):
+        fix = "Use a GPU, or raise limits.max_chunk_age_s and chunk_timeout_s if nothing in the scene moves."
+        yield Finding("error", "checkpoint", f"{timing} Each chunk would be refused as too old.", fix)
+    elif 2 * query_s > chunk_s:
+        yield Finding(
+            "warning", "checkpoint", f"{timing} The arm will move more slowly than it was shown.", "Use a GPU."
+        )
+    else:
+        yield Finding("ok", "checkpoint", f"It was made for this profile. {timing}")

@@ -28,7 +28,7 @@ from anchor_align_ros.nodes.messages import LOCKSTEP_QOS, chunk_message
 from anchor_align_ros.nodes.names import POLICY_NODE
 from anchor_align_ros.nodes.parameters import check_changes, declare_parameters, read_parameters
 from anchor_align_ros.nodes.policy_parameters import PolicyParameters
-from anchor_align_ros.nodes.process import ros_process
+from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.nodes.sensors import Sensors
 from anchor_align_ros.observation.schedule import ObservationSchedule
 from anchor_align_ros.observation.streams import NoObservation, Snapshot, Streams
@@ -316,12 +316,8 @@ class PolicyNode(LifecycleNode):
 
 
 def main() -> None:
-    with ros_process(), suppress(KeyboardInterrupt):  # being told to stop is this node's normal end
-        node = PolicyNode()
-        try:
-            node.serve()
-        finally:
-            node.destroy_node()
+    with ros_node(PolicyNode) as node, suppress(KeyboardInterrupt):  # being told to stop is this node's normal end
+        node.serve()
 
 
 if __name__ == "__main__":

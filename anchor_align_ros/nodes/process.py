@@ -1,15 +1,19 @@
 """The start and end of a node's process."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import rclpy
+from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from anchor_align_ros.errors import exit_on_error
 from anchor_align_ros.nodes.dds import image_transport_environment, remove_dead_segments
 from anchor_align_ros.signals import interrupt_on_stop_signals
+
+NodeType = TypeVar("NodeType", bound=Node)
 
 
 @contextmanager
@@ -23,3 +27,14 @@ def ros_process() -> Iterator[None]:
             yield
         finally:
             rclpy.try_shutdown()
+
+
+@contextmanager
+def ros_node(make: Callable[[], NodeType]) -> Iterator[NodeType]:
+    """A process's one node."""
+    with ros_process():
+        node = make()
+        try:
+            yield node
+        finally:
+            node.destroy_node()

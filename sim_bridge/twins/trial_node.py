@@ -6,7 +6,7 @@ from rclpy.node import Node
 
 from anchor_align_ros.nodes.arm_client import ArmClient, Trials
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
-from anchor_align_ros.nodes.process import ros_process
+from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.robot.profile_files import load_robot_profile
 from sim_bridge.tabletop import TIME_LIMIT_S
 from sim_bridge.twins.graph import TrialParameters
@@ -28,13 +28,9 @@ def _run_trials(client: ArmClient, parameters: TrialParameters) -> None:
 
 
 def main() -> None:
-    with ros_process():
-        node = Node("trials")
-        try:
-            declare_parameters(node, TrialParameters, read_only=True)
-            _run_trials(ArmClient(node), read_parameters(node, TrialParameters))
-        finally:
-            node.destroy_node()
+    with ros_node(lambda: Node("trials")) as node:
+        declare_parameters(node, TrialParameters, read_only=True)
+        _run_trials(ArmClient(node), read_parameters(node, TrialParameters))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from anchor_align_ros.errors import GraphError
 from anchor_align_ros.nodes.messages import joint_state_message
 from anchor_align_ros.nodes.names import NEW_SCENE_SERVICE
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
-from anchor_align_ros.nodes.process import ros_process
+from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.robot.profile_files import load_robot_profile
 from anchor_align_ros.signals import note_stop_signals
 from sim_bridge.benchmark import environment_seed
@@ -126,12 +126,8 @@ class TwinNode(Node):
 
 
 def main() -> None:
-    with ros_process():
-        node = TwinNode()
-        try:
-            node.serve()
-        finally:
-            node.destroy_node()
+    with ros_node(TwinNode) as node:
+        node.serve()
 
 
 if __name__ == "__main__":

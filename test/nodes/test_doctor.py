@@ -6,7 +6,7 @@ import pytest
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
-from anchor_align_ros.nodes.doctor import Examination
+from anchor_align_ros.nodes.examination import Examination
 from anchor_align_ros.nodes.messages import image_message, joint_state_message
 from anchor_align_ros.observation.checks import Timing, check_skew, check_timing
 from anchor_align_ros.robot.profile_files import load_robot_profile
