@@ -35,6 +35,10 @@ class ArmFault(AnchorAlignError):
     """An arm must not move, or move on."""
 
 
+class Obstruction(ArmFault):
+    """An arm is not where it was sent, so something or someone may be in its way."""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     known = sorted(choices)
     close = difflib.get_close_matches(name, known, n=1)

@@ -1,4 +1,4 @@
-"""MoveIt for an xArm7: the homing planner and, with robot_ip, the vendor's ros2_control stack and Servo.
+"""MoveIt for an xArm7: the homing planner and move_group. With robot_ip, also the vendor's ros2_control and Servo.
 
 Start it before robot.launch.py, and stop it after.
 """
@@ -23,12 +23,15 @@ _SERVO = {
     "command_out_topic": f"/{_GROUP}_traj_controller/joint_trajectory",
     "publish_joint_velocities": False,  # the controller refuses a trajectory that ends in motion
     "joint_topic": "/xarm/joint_states",  # /joint_states is a 10 Hz relay
+    "scale": {"linear": 1.0, "rotational": 3.0},  # the profile's limits count, and Servo's defaults lie below them
     "is_primary_planning_scene_monitor": False,
 }
 
 
 def generate_launch_description() -> LaunchDescription:
-    address = DeclareLaunchArgument("robot_ip", default_value="", description="Without it, only the planner starts.")
+    address = DeclareLaunchArgument(
+        "robot_ip", default_value="", description="Without it, nothing here drives the arm."
+    )
     return LaunchDescription([address, OpaqueFunction(function=_start)])
 
 
@@ -40,7 +43,9 @@ def _start(context: LaunchContext) -> list[Action]:
         package="anchor_align_ros", executable="planner_node", arguments=[_GROUP], parameters=[moveit | _PLANNER]
     )
     if not (robot_ip := context.launch_configurations["robot_ip"]):
-        return [planner]
+        # It only keeps the planning scene.
+        keeper = [moveit, {"allow_trajectory_execution": False}]
+        return [planner, Node(package="moveit_ros_move_group", executable="move_group", parameters=keeper)]
     vendor = Path(get_package_share_directory("xarm_moveit_config"), "launch", "xarm7_moveit_realmove.launch.py")
     arguments = {"robot_ip": robot_ip, "report_type": "dev", "add_gripper": "true"}
     servo = Node(package="moveit_servo", executable="servo_node", parameters=[moveit, {"moveit_servo": _SERVO}])

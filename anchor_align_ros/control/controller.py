@@ -12,7 +12,7 @@ from anchor_align_ros.control.motion import Motion
 from anchor_align_ros.control.policy_run import PolicyRun
 from anchor_align_ros.control.spaces import JointSpace, PoseSpace, Space
 from anchor_align_ros.control.watchdog import PolicyWatchdog
-from anchor_align_ros.errors import AnchorAlignError, ArmFault
+from anchor_align_ros.errors import AnchorAlignError, ArmFault, Obstruction
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 from anchor_align_ros.robot.profile import RobotProfile
 
@@ -68,7 +68,7 @@ class ArmController:
         self._policy_space: Space = PoseSpace(self.arms) if by_pose else JointSpace(self.arms)
         self._activity: Steps | None = self._connect()
         self._read_s = clock.steady_s()
-        self._is_connected = self._has_moved = self._is_closing = self._has_let_go = False
+        self._is_connected = self._has_moved = self._is_closing = self._has_let_go = self._is_obstructed = False
 
     @property
     def warning(self) -> str | None:
@@ -110,7 +110,7 @@ class ArmController:
     def clear(self) -> None:
         if self.mode != Mode.FAULT:
             raise ArmFault(f"There is no fault to clear: the arm is {self.mode}.")
-        self.fault = None
+        self.fault, self._is_obstructed = None, False
         self._begin(Mode.RECOVERING, self.driver.recover())
 
     def close(self) -> None:
@@ -157,6 +157,7 @@ class ArmController:
             self._resume()
         except AnchorAlignError as fault:
             self._is_closing |= self.mode == Mode.CONNECTING
+            self._is_obstructed |= isinstance(fault, Obstruction)
             self._halt(str(fault))
         return self.motion.sent if self.motion and self.motion.sent is not before else None
 
@@ -261,14 +262,13 @@ class ArmController:
         if limiter.lead(limiter.command, path[0]) > _DISPLACED_LEAD:
             raise ArmFault("The arm moved after its path was checked. Try again when it is still.")
         index, started_s = 0, self._clock.steady_s()
-        moving_s = started_s
-        while (now_s := self._clock.steady_s()) - moving_s < _SETTLE_S:
-            if now_s - started_s > self._profile.limits.homing_timeout_s:
+        settled_ticks = 0
+        while settled_ticks < _SETTLE_S * self._profile.playback.command_rate_hz:
+            if (now_s := self._clock.steady_s()) - started_s > self._profile.limits.homing_timeout_s:
                 raise ArmFault(f"The move outlasted limits.homing_timeout_s: {limiter.blocked_by or 'it is too slow'}.")
             while index < len(path) - 1 and limiter.lead(limiter.command, path[index]) < _CARROT_LEAD:
                 index += 1
-            if limiter.lead(limiter.command, path[index]) > _ARRIVED_LEAD:
-                moving_s = now_s
+            settled_ticks += limiter.lead(limiter.command, path[index]) < _ARRIVED_LEAD
             self.motion.step(path[index], untouched, self._now(), now_s)
             yield
 
@@ -289,6 +289,8 @@ class ArmController:
         measured = self.driver.read()
         assert measured.joints is not None
         if self._has_moved and not self.stored.is_lying_down(measured.joints):
+            if self._is_obstructed:
+                raise ArmFault("The arm was not parked, because something may still be in its way.")
             self.mode = Mode.PARKING
             yield from self._follow(self.stored.path_to_park(self.stored.space.command_of(self.driver.held(measured))))
             self.driver.stop()

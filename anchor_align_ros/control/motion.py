@@ -23,7 +23,7 @@ class Motion:
         self.space, self._driver = space, driver
         start = space.command_of(driver.held(measured))
         self.limiter = Limiter(space, profile.limits, start, 1 / profile.playback.command_rate_hz, speed_share)
-        self._watchdog = MotionWatchdog(watched_space, profile.limits, measured)
+        self._watchdog = MotionWatchdog(watched_space, profile.limits, measured, is_stiff=driver.has_brakes)
         self._is_first = True
         self.is_followed = True  # in a dry run the arm stays behind, and that is no fault
         self.sent: Sent | None = None
@@ -31,7 +31,9 @@ class Motion:
     def step(self, target: np.ndarray, grippers: np.ndarray, measured: ArmState, now_s: float) -> bool:
         """Sends one command on the way to `target`. False if the target must wait for the arm."""
         limiter, arm = self.limiter, self.space.command_of(measured)
-        self._watchdog.check(measured, limiter.lead(arm, limiter.command) if self.is_followed else 0, now_s)
+        self._watchdog.check_limits(measured, now_s)
+        if self.is_followed:
+            self._watchdog.check_following(limiter, arm, now_s)
         if not self._driver.is_ready():
             return False
         lead = limiter.lead(arm, target)

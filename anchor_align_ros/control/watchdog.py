@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchor_align_ros.control.driver import Clock
+from anchor_align_ros.control.limiter import Limiter
 from anchor_align_ros.control.spaces import Space
-from anchor_align_ros.errors import ArmFault
+from anchor_align_ros.errors import ArmFault, Obstruction
 from anchor_align_ros.observation.streams import NS_PER_S
 from anchor_align_ros.robot.action_space import ArmState
 from anchor_align_ros.robot.limits import ArmLimits
@@ -16,7 +17,8 @@ from anchor_align_ros.robot.limits import ArmLimits
 TIMEOUT_SHARE = 0.9
 HEARTBEAT_PERIOD_S = 0.05
 _CLOCK_JUMP_S = 0.1
-_STRAINING_LEAD, _PUSHED_LEAD = 0.8, 1.5
+# Shares of the lead limits. A soft arm rests a little off its command.
+_STIFF_ARMS_LEAD, _SOFT_ARMS_LEAD, _PUSHED_LEAD, _PROGRESS = 0.1, 0.5, 1.5, 0.05
 _OVERSPEED = 1.5
 _SPEED_WINDOW_S = 0.3  # reports come in bursts, which a shorter one would take for speed
 
@@ -86,26 +88,28 @@ class PolicyWatchdog:
 class MotionWatchdog:
     """Compares the measured arm with its commands and its limits, for the length of one motion."""
 
-    def __init__(self, space: Space, limits: ArmLimits, start: ArmState):
+    def __init__(self, space: Space, limits: ArmLimits, start: ArmState, is_stiff: bool):
         self._space, self._limits = space, limits
         self._floors = np.minimum(space.margins(space.command_of(start)), 0) - limits.max_overshoot_m
-        self._straining_since_s: float | None = None
+        self._straining_lead = _STIFF_ARMS_LEAD if is_stiff else _SOFT_ARMS_LEAD
+        self._progress: tuple[float, np.ndarray] | None = None  # when the arm last kept up, and where
         self._joints: deque[tuple[float, np.ndarray]] = deque()
 
-    def check(self, measured: ArmState, lead: float, now_s: float) -> None:
-        self._check_lead(lead, now_s)
+    def check_limits(self, measured: ArmState, now_s: float) -> None:
         outside = self._space.margins(self._space.command_of(measured)) < self._floors
         if outside.any():
             breach = self._space.breaches[outside.argmax()].replace(" would ", " was measured to ")
-            raise ArmFault(f"The arm left its limits: {breach}. Check what moved it.")
+            raise Obstruction(f"The arm left its limits: {breach}. Check what moved it.")
         if measured.joints is not None:
             self._check_joint_speeds(measured.joints, now_s)
 
-    def _check_lead(self, lead: float, now_s: float) -> None:
-        if lead < _STRAINING_LEAD or self._straining_since_s is None:
-            self._straining_since_s = now_s
-        if lead > _PUSHED_LEAD or now_s - self._straining_since_s > TIMEOUT_SHARE * self._limits.blocked_timeout_s:
-            raise ArmFault("The arm does not follow its commands. Something blocks it, pushes it or also drives it.")
+    def check_following(self, limiter: Limiter, arm: np.ndarray, now_s: float) -> None:
+        """Deltas start again from a blocked arm, so its lead stays small. That it stands still gives it away."""
+        lead = limiter.lead(arm, limiter.command)
+        if self._progress is None or lead < self._straining_lead or limiter.lead(self._progress[1], arm) > _PROGRESS:
+            self._progress = now_s, arm
+        if lead > _PUSHED_LEAD or now_s - self._progress[0] > TIMEOUT_SHARE * self._limits.blocked_timeout_s:
+            raise Obstruction("The arm does not follow its commands. Something blocks it, pushes it or has stopped it.")
 
     def _check_joint_speeds(self, joints: np.ndarray, now_s: float) -> None:
         self._joints.append((now_s, joints))
@@ -114,4 +118,4 @@ class MotionWatchdog:
         then_s, then = self._joints[0]
         speed_rad_s = np.abs(joints - then).max() / max(now_s - then_s, _SPEED_WINDOW_S)
         if speed_rad_s > _OVERSPEED * self._limits.max_joint_speed_rad_s:
-            raise ArmFault(f"A joint turned at {speed_rad_s:.1f} rad/s. The arm may be near a singularity. Home it.")
+            raise Obstruction(f"A joint turned at {speed_rad_s:.1f} rad/s. The arm may be near a singularity. Home it.")

@@ -18,7 +18,7 @@ def open_driver(profile: RobotProfile, open_transport: Callable[[str], Transport
     if settings.type == "servo":
         from anchor_align_ros.drivers.servo import ServoDriver
 
-        gripper = open_transport("xarm") if settings.xarm_gripper_namespace else None
+        gripper = open_transport("xarm") if settings.xarm_namespace else None
         return ServoDriver(arms, open_transport("servo"), gripper, clock)
     from anchor_align_ros.drivers.yam import YamDriver
 

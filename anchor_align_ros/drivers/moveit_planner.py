@@ -37,12 +37,15 @@ class PlanningService:
     def __init__(self, group: str):
         from moveit.planning import MoveItPy
 
-        self._group, self._moveit = group, MoveItPy(node_name="anchor_align_planner")
+        self._group = group
+        # The scene's service must stay move_group's.
+        self._moveit = MoveItPy(node_name="anchor_align_planner", provide_planning_service=False)
         self._component = self._moveit.get_planning_component(group)
 
     def handle(self, _service: str, request: dict[str, Any]) -> dict[str, Any]:
         # Obstacles that move_group got before we started are on no topic any more.
-        self._moveit.get_planning_scene_monitor().request_planning_scene_state("/get_planning_scene")
+        if not self._moveit.get_planning_scene_monitor().request_planning_scene_state("/get_planning_scene"):
+            raise ArmFault("move_group did not give it the planning scene, so it knows no obstacle")
         self._component.set_start_state(robot_state=self._state(request["start"]))
         self._component.set_goal_state(robot_state=self._state(request["goal"]))
         plan = self._component.plan()

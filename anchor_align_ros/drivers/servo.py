@@ -5,7 +5,7 @@ import numpy as np
 from anchor_align_ros.control.driver import Clock, CommandKind, Steps
 from anchor_align_ros.drivers import xarm_codes
 from anchor_align_ros.drivers.transport import Fields, Peer, Transport
-from anchor_align_ros.drivers.xarm_gripper import GRIPPER_SERVICES, XArmGripper
+from anchor_align_ros.drivers.xarm_controller import CONTROLLER_SERVICES, XArmController
 from anchor_align_ros.errors import ArmFault
 from anchor_align_ros.robot import poses
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
@@ -13,7 +13,7 @@ from anchor_align_ros.robot.kinematics import placement_matrix
 
 SERVICES = ("switch_command_type", "pause_servo")
 SERVICES_ADVICE = "Start Jazzy's servo_node, as xarm7_moveit.launch.py does."
-GRIPPER_ADVICE = "Turn on the services of config/xarm_driver.yaml in xarm_api's xarm_user_params.yaml."
+XARM_ADVICE = "Turn on the services of config/xarm_driver.yaml in xarm_api's xarm_user_params.yaml."
 _POSE_COMMANDS = 2
 _HALTS = {-1: "an invalid command", 2: "a singularity", 5: "a collision", 6: "a joint limit"}
 _OLD_STATUS_S = 0.1  # until it has had a command, Servo repeats its status from before the pause
@@ -24,20 +24,21 @@ def _refusal(reply: Fields) -> str | None:
 
 
 class ServoDriver:
-    """Its transport reports joint states and pose topics as `readings`, and Servo's status as `code` and `message`."""
+    """Its transport reports joint states and pose topics as `readings`, and Servo's status as `code` and `message`.
+
+    Servo does not notice when an arm's own controller stops it. An xArm's is therefore watched beside it.
+    """
 
     takes_poses = has_brakes = True
     sag_rad = 0.0
 
-    def __init__(self, arms: ActionSpace, transport: Transport, gripper_transport: Transport | None, clock: Clock):
+    def __init__(self, arms: ActionSpace, transport: Transport, xarm_transport: Transport | None, clock: Clock):
         self.warning: str | None = None
         self._arms, self._clock, profile = arms, clock, arms.profile
         self._timeout_s = profile.limits.driver_timeout_s
         self._peer = Peer("MoveIt Servo", transport, clock, self._timeout_s, _refusal)
-        self._peers, self._gripper = [self._peer], None
-        if gripper_transport is not None:
-            self._peers.append(Peer("The xArm's driver", gripper_transport, clock, self._timeout_s, xarm_codes.refusal))
-            self._gripper = XArmGripper(self._peers[1])
+        self._xarm = XArmController(xarm_transport, clock, self._timeout_s) if xarm_transport else None
+        self._gripper = self._xarm.gripper if self._xarm else None
         [self._arm] = profile.robot.arms
         self._base_from_world = np.linalg.inv(placement_matrix(self._arm.base))
         self._readings: dict[str, tuple[float, float]] = {}  # each value, and when it came
@@ -49,20 +50,16 @@ class ServoDriver:
         yield from self._peer.wait_for_services(SERVICES, SERVICES_ADVICE)
         advice = "Check state.topic and pose_topic. An xArm needs report_type:=dev."
         yield from self._peer.wait_for_reports(self._take_reports, advice)
-        if self._gripper is not None:
-            yield from self._peers[1].wait_for_services(GRIPPER_SERVICES, GRIPPER_ADVICE)
-            yield from self._gripper.connect()
+        if self._xarm is not None:
+            yield from self._xarm.connect(CONTROLLER_SERVICES, XARM_ADVICE)
 
     def read(self) -> ArmState:
         self._take_reports()
         now_s = self._clock.steady_s()
-        if self._gripper is not None:
-            self._gripper.poll()
-            self._peers[1].transport.receive()
-            opening = self._gripper.opening(in_motion=self._kind is not None)
+        self._peer.check_replies()
+        if self._xarm is not None:
+            opening = self._xarm.check(xarm_codes.SERVO if self._kind else None)
             self._store(self._arms.gripper_readings(np.array([opening])))
-        for peer in self._peers:
-            peer.check_replies()
         self._peer.check_reporting()
         channels = self._arms.profile.sensor_channels
         max_age_s = self._arms.profile.limits.max_age_s
@@ -82,8 +79,11 @@ class ServoDriver:
 
     def start(self, kind: CommandKind) -> Steps:
         yield from self._peer.wait_until_stopped()
-        if self._gripper is not None:
-            yield from self._gripper.start()
+        if self._xarm is not None:
+            yield from self._xarm.gripper.start()
+            if not self._xarm.is_in(xarm_codes.SERVO):  # as after an error; ros2_control then restarts by itself
+                yield from self._xarm.enter(xarm_codes.SERVO)
+            yield from self._xarm.gripper.connect()
         if kind == "pose":  # Servo drops every command until it has been given a type
             yield from self._peer.ask("switch_command_type", command_type=_POSE_COMMANDS)
         yield from self._peer.ask("pause_servo", data=kind != "pose")
@@ -91,7 +91,7 @@ class ServoDriver:
         self._started_s = self._status_s = self._clock.steady_s()
 
     def is_ready(self) -> bool:
-        return all(peer.is_ready() for peer in self._peers)
+        return self._peer.is_ready() and (self._xarm is None or self._xarm.peer.is_ready())
 
     def send(self, command: np.ndarray, grippers: np.ndarray) -> None:
         if self._kind == "pose":
@@ -107,13 +107,15 @@ class ServoDriver:
     def stop(self) -> None:
         self._kind = None
         self._peer.stop("pause_servo", data=True)
+        if self._xarm is not None:
+            self._xarm.peer.forget_replies()
 
     def is_stopped(self) -> bool:
         return self._peer.is_stopped()
 
     def recover(self) -> Steps:
-        if self._gripper is not None:
-            yield from self._gripper.recover()
+        if self._xarm is not None:
+            yield from self._xarm.recover()
 
     def close(self, may_fall: bool) -> Steps:
         yield

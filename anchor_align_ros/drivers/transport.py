@@ -61,7 +61,7 @@ class Peer:
         self.name, self.transport, self.clock = name, transport, clock
         self._timeout_s, self._refusal = TIMEOUT_SHARE * timeout_s, refusal
         self._told: deque[tuple[str, float, Reply]] = deque()
-        self._stop: tuple[str, Fields] | None = None
+        self._stop: tuple[str, Callable[[], bool], Fields] | None = None
         self._stop_reply, self._stop_sent_s = answered({}), 0.0
         self._reported_s = clock.steady_s()
 
@@ -103,7 +103,8 @@ class Peer:
         return len(self._told) < _MAX_UNANSWERED
 
     def check_replies(self) -> None:
-        self._repeat_stop()
+        if not self.is_stopped() and self.clock.steady_s() - self._stop_sent_s > self._timeout_s:
+            self._send_stop()
         while self._told and self._told[0][2].done():
             service, _, reply = self._told.popleft()
             self.checked(service, reply.result())
@@ -129,16 +130,21 @@ class Peer:
                 f"{self.name} has sent no state within limits.driver_timeout_s. Check its process and cable."
             )
 
-    def stop(self, service: str, **request: Any) -> None:
-        """Sends a stop, and repeats it until it is confirmed."""
+    def forget_replies(self) -> None:
         self._told.clear()
-        self._stop_reply.cancel()
-        self._stop, self._stop_sent_s = (service, request), self.clock.steady_s()
-        self._stop_reply = self.transport.call(service, **request)
+
+    def stop(self, service: str, shows: Callable[[], bool] = lambda: True, **request: Any) -> None:
+        """Sends a stop, and repeats it until it is answered and, where a report can tell, `shows`."""
+        self.forget_replies()
+        self._stop = service, shows, request
+        self._send_stop()
 
     def is_stopped(self) -> bool:
         self.transport.receive()
-        return self._stop_reply.done() and not self._cause(self._stop_reply.result())
+        reply = self._stop_reply
+        if self._stop is not None and reply.done() and not self._cause(reply.result()) and self._stop[1]():
+            self._stop = None  # from here on the arm is its user's again
+        return self._stop is None
 
     def wait_until_stopped(self) -> Steps:
         """Or a late repeat of the last stop would end the next motion."""
@@ -148,9 +154,11 @@ class Peer:
                 raise ArmFault(f"{self.name} has not confirmed its last stop.")
             yield
 
-    def _repeat_stop(self) -> None:
-        if self._stop and not self.is_stopped() and self.clock.steady_s() - self._stop_sent_s > self._timeout_s:
-            self.stop(self._stop[0], **self._stop[1])
+    def _send_stop(self) -> None:
+        assert self._stop is not None
+        service, _, request = self._stop
+        self._stop_reply.cancel()
+        self._stop_reply, self._stop_sent_s = self.transport.call(service, **request), self.clock.steady_s()
 
     def _cause(self, reply: Fields) -> str | None:
         return reply.get("error") or self._refusal(reply)

@@ -4,24 +4,14 @@ import numpy as np
 
 from anchor_align_ros.control.driver import Clock, CommandKind, Steps
 from anchor_align_ros.drivers import xarm_codes as codes
-from anchor_align_ros.drivers.transport import SETUP_TIMEOUT_S, Fields, Peer, Transport
-from anchor_align_ros.drivers.xarm_gripper import GRIPPER_SERVICES, XArmGripper
+from anchor_align_ros.drivers.transport import Transport
+from anchor_align_ros.drivers.xarm_controller import CONTROLLER_SERVICES, XArmController
 from anchor_align_ros.errors import ArmFault
 from anchor_align_ros.robot import poses
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 
-SERVICES = (
-    "motion_enable",
-    "set_mode",
-    "set_state",
-    "clean_error",
-    "clean_warn",
-    "set_position",
-    "set_servo_angle",
-    *GRIPPER_SERVICES,
-)
+SERVICES = (*CONTROLLER_SERVICES, "set_position", "set_servo_angle")
 SERVICES_ADVICE = "Give robot_ip, or start xarm_api's driver with the services in config/xarm_driver.yaml."
-RATE_ADVICE = "Start xarm_api's driver with report_type:=dev."
 _MM_PER_M = 1000
 _VENDOR_UNITS = np.array([_MM_PER_M] * 3 + [1] * 3)  # millimetres, and roll, pitch and yaw in radians
 _MAX_QUEUED = 10
@@ -40,36 +30,24 @@ class XArmDriver:
         assert arms.kinematics is not None
         self.warning: str | None = None
         self._arms, self._kinematics, self._limits = arms, arms.kinematics, arms.profile.limits
-        self._peer = Peer("The xArm's driver", transport, clock, self._limits.driver_timeout_s, codes.refusal)
-        self._gripper = XArmGripper(self._peer)
+        self._controller = XArmController(transport, clock, self._limits.driver_timeout_s)
+        self._peer, self._gripper = self._controller.peer, self._controller.gripper
         self._base_from_world = np.linalg.inv(arms.kinematics.world_from_bases[0])
-        self._report: Fields = {}
         self._mode: int | None = None  # the one that our commands need, while we send any
 
     def connect(self) -> Steps:
-        yield from self._peer.wait_for_services(SERVICES, SERVICES_ADVICE)
-        yield from self._peer.wait_for_reports(self._take_reports, RATE_ADVICE)
-        for _ in self._gripper.connect():
-            self._take_reports()
-            yield
+        yield from self._controller.connect(SERVICES, SERVICES_ADVICE)
         self._tool_from_tcp()
 
     def read(self) -> ArmState:
-        self._take_reports()
-        self._gripper.poll()
-        report = self._report
+        opening, report = self._controller.check(self._mode), self._controller.report
         self.warning = f"The xArm reports warning {report['warn']}." if report["warn"] else None
-        try:
-            self._peer.check_replies()
-        finally:
-            if report["err"]:  # it explains any refusal
-                raise ArmFault(codes.explain_error(report["err"]))
-        self._peer.check_reporting()
         if not np.isfinite([*report["angle"], *report["pose"], *report["offset"]]).all():
             raise ArmFault("The xArm reports NaN or infinite joints. Check its driver.")
-        if self._mode is not None:
-            self._check_streaming(report)
-        opening = self._gripper.opening(in_motion=self._mode is not None)
+        if self._mode is not None and report["cmdnum"] > _MAX_QUEUED:
+            raise ArmFault("The xArm queues targets and does not replan. Update its firmware to 1.11 or later.")
+        if self._mode is not None and report["warn"] == codes.NO_SOLUTION_WARNING:
+            raise ArmFault("The xArm finds no way to its target (warning 14). Home it.")
         return self._arms.at_joints(np.array([report["angle"]]), np.array([opening]))
 
     def held(self, measured: ArmState) -> ArmState:
@@ -83,19 +61,9 @@ class XArmDriver:
         mode = codes.CARTESIAN_REPLANNING if kind == "pose" else codes.JOINT_REPLANNING
         yield from self._peer.wait_until_stopped()
         self._tool_from_tcp()
-        yield from self._peer.ask("motion_enable", id=codes.ALL_JOINTS, data=1)
         yield from self._gripper.start()
-        yield from self._peer.ask("set_mode", data=mode)
-        yield from self._peer.ask("set_state", data=codes.READY)
-        # The services say 0 even when they fail, so only the report counts.
-        deadline_s = self._peer.clock.steady_s() + SETUP_TIMEOUT_S
-        while self._report["mode"] != mode or self._report["state"] not in codes.MOVING_OR_IDLE:
-            if self._peer.clock.steady_s() > deadline_s:
-                raise ArmFault(
-                    f"The xArm stays in mode {self._report['mode']}, state {self._report['state']}, and we need "
-                    f"mode {mode}. That needs firmware 1.11 or later, and no other program driving the arm."
-                )
-            yield
+        yield from self._controller.enter(mode)
+        yield from self._gripper.connect()  # its poll may have waited behind the brakes
         self._mode = mode
 
     def is_ready(self) -> bool:
@@ -115,39 +83,16 @@ class XArmDriver:
 
     def stop(self) -> None:
         self._mode = None
-        self._peer.stop("set_state", data=codes.STOP)
+        self._peer.stop("set_state", lambda: self._controller.report["state"] >= codes.STOP, data=codes.STOP)
 
     def is_stopped(self) -> bool:
         return self._peer.is_stopped()
 
     def recover(self) -> Steps:
-        yield from self._peer.ask("clean_error")
-        yield from self._peer.ask("clean_warn")
-        yield from self._gripper.recover()
-        # Error codes are reported at only 5 Hz. One that outlasts this wait is latched again.
-        deadline_s = self._peer.clock.steady_s() + 1
-        while self._report["err"] and self._peer.clock.steady_s() < deadline_s:
-            yield
+        return self._controller.recover()
 
     def close(self, may_fall: bool) -> Steps:
         yield
-
-    def _take_reports(self) -> int:
-        reports = self._peer.transport.reports()
-        if reports:
-            self._report = reports[-1]
-        return self._peer.count_reports(len(reports))
-
-    def _check_streaming(self, report: Fields) -> None:
-        # That includes paused: a motion service would then wait, and block the stop behind it.
-        if report["state"] not in codes.MOVING_OR_IDLE:
-            raise ArmFault(f"The xArm has stopped or paused by itself (state {report['state']}).")
-        if report["mode"] != self._mode:
-            raise ArmFault(f"The xArm is in mode {report['mode']}, not {self._mode}. Another program drives it.")
-        if report["cmdnum"] > _MAX_QUEUED:
-            raise ArmFault("The xArm queues targets and does not replan. Update its firmware to 1.11 or later.")
-        if report["warn"] == codes.NO_SOLUTION_WARNING:
-            raise ArmFault("The xArm finds no way to its target (warning 14). Home it.")
 
     def _vendor_pose(self, world_from_tool: np.ndarray) -> list[float]:
         base_from_tcp = self._base_from_world @ poses.to_matrices(world_from_tool) @ self._tool_from_tcp()
@@ -159,8 +104,9 @@ class XArmDriver:
         A millimetre between its pose and ours would be added again with each chunk of deltas, so this is taken
         afresh for each command.
         """
-        frames = self._base_from_world @ self._kinematics.frames(np.array([self._report["angle"]]))[0]
-        base_from_tcp, flange_from_tcp = _matrices_of([self._report["pose"], self._report["offset"]])
+        report = self._controller.report
+        frames = self._base_from_world @ self._kinematics.frames(np.array([report["angle"]]))[0]
+        base_from_tcp, flange_from_tcp = _matrices_of([report["pose"], report["offset"]])
         error = np.linalg.solve(frames[-2] @ flange_from_tcp, base_from_tcp) - np.eye(4)
         if np.linalg.norm(error[:3, 3]) > _MAX_MODEL_ERROR_M or np.abs(error[:3, :3]).max() > _MAX_MODEL_ERROR_RAD:
             raise ArmFault(

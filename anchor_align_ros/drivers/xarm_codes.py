@@ -2,7 +2,7 @@
 
 from anchor_align_ros.drivers.transport import Fields
 
-JOINT_REPLANNING, CARTESIAN_REPLANNING = 6, 7
+SERVO, JOINT_REPLANNING, CARTESIAN_REPLANNING = 1, 6, 7
 READY, STOP = 0, 4
 MOVING_OR_IDLE = (1, 2)
 ALL_JOINTS = 8

@@ -32,14 +32,16 @@ class XArmGripper:
         self._failure: ArmFault | None = None
 
     def connect(self) -> Steps:
-        reply = yield from self._peer.ask("get_gripper_position")
-        self._take(reply)
+        """A gripper with a fault is no reason to give up: that latches like any other, and can be cleared."""
+        try:
+            self._take((yield from self._peer.ask("get_gripper_position")))
+        except ArmFault as failure:
+            self._failure = failure
 
     def start(self) -> Steps:
         yield from self._peer.ask("set_gripper_mode", data=0)
         yield from self._peer.ask("set_gripper_enable", data=1)
         yield from self._peer.ask("set_gripper_speed", data=_SPEED_RPM)
-        yield from self.connect()
         self._sent_pulses = math.nan
 
     def recover(self) -> Steps:

@@ -5,6 +5,7 @@ which it parks the arm itself.
 """
 
 import json
+import math
 import os
 import signal
 import sys
@@ -19,8 +20,10 @@ from anchor_align_ros.drivers.link import LinkServer, link_address
 _SHOULDER_AND_ELBOW, _FOLDED_RAD = slice(1, 3), 0.25
 _UNATTENDED_S = 2.0
 _MAX_STEP_RAD = 0.2
+_SETTLED_S, _EASED_RAD, _EASING_RAD_S = 0.4, 0.05, 0.5
+_STRONG_JOINTS = slice(0, 3)
 _PARKING_RAD_S = 0.4
-_PARKING_PERIOD_S = 0.01
+_PERIOD_S = 0.01
 
 
 class YamArm:
@@ -29,6 +32,8 @@ class YamArm:
     def __init__(self, robot: Any):
         self.is_closed = self.has_moved = False
         self._robot = robot
+        self._since_move_s = math.inf
+        self._eased: np.ndarray | None = None
         self.target = np.array(robot.get_joint_pos(), dtype=np.float64)
 
     def has_torque(self) -> bool:
@@ -50,6 +55,8 @@ class YamArm:
         elif service == "close":
             self.close()
         elif service in ("hello", "reports"):
+            if service == "hello":  # a motion is about to start from this target
+                self._since_move_s, self._eased = math.inf, None
             position = self._robot.get_joint_pos().tolist()
             report = {"position": position, "target": self.target.tolist(), "fault": self.fault()}
             return report if service == "hello" else {"reports": [report]}
@@ -64,17 +71,35 @@ class YamArm:
             raise ValueError("the target is not seven numbers close to the last")
         if not np.isfinite(target[-1]):
             raise ValueError("the gripper's target is not finite")
+        self._command(target)
+        self.has_moved, self._since_move_s, self._eased = True, 0, None
+
+    def ease(self, period_s: float) -> None:
+        """Call it often. Soon after a motion ends, it stops an arm from pressing on whatever blocked it.
+
+        It gives way only once, or an arm that carries a load would sink for ever.
+        """
+        self._since_move_s += period_s
+        if _SETTLED_S < self._since_move_s < math.inf:
+            position, self._eased = self._robot.get_joint_pos(), self.target.copy()
+            self._eased[_STRONG_JOINTS] = self.target.clip(position - _EASED_RAD, position + _EASED_RAD)[_STRONG_JOINTS]
+            self._since_move_s = math.inf
+        if self._eased is not None and np.abs(self._eased - self.target).max() > 1e-9 and not self.fault():
+            most = _EASING_RAD_S * period_s
+            self._command(self.target + (self._eased - self.target).clip(-most, most))
+
+    def _command(self, target: np.ndarray) -> None:
         self._robot.command_joint_pos(target.copy())  # it clips its argument in place
-        self.target, self.has_moved = target, True
+        self.target = target
 
     def park(self, corners: list[list[float]]) -> None:
         """Straight and slow, with none of the arm node's checks."""
         for corner in corners:
             start, end = self.target, np.append(corner, self.target[-1])
-            count = int(np.abs(end - start).max() / (_PARKING_RAD_S * _PARKING_PERIOD_S)) + 2
+            count = int(np.abs(end - start).max() / (_PARKING_RAD_S * _PERIOD_S)) + 2
             for target in np.linspace(start, end, count):
                 self.move(target)
-                time.sleep(_PARKING_PERIOD_S)
+                time.sleep(_PERIOD_S)
         time.sleep(0.3)
 
     def close(self) -> None:
@@ -99,8 +124,9 @@ def serve(can_interface: str, way_to_park: list[list[float]]) -> None:
     server.start()
     attended_s = time.monotonic()
     while True:
-        time.sleep(0.05)
+        time.sleep(_PERIOD_S)
         with lock:
+            arm.ease(_PERIOD_S)
             if server.clients:  # an arm node parks better, and may have had the same signal
                 attended_s = time.monotonic()
                 continue

@@ -1,6 +1,8 @@
 """The arm node: action chunks in, limited commands out. It starts disabled."""
 
 import gc
+import math
+import signal
 import time
 from functools import partial
 from pathlib import Path
@@ -32,6 +34,7 @@ from anchor_align_ros.observation.streams import stamp_ns_of
 from anchor_align_ros.robot.profile_files import load_robot_profile
 from anchor_align_ros.signals import note_stop_signals
 
+_ECHO_S = 1.5  # launchers pass a signal on, so the first comes more than once
 _STILL_HOLDING = (
     "An arm that has torque is still held by its worker. Run again and park it, or stand by it and run "
     "`pkill -f yam_worker`, which parks it slowly and without checks."
@@ -83,10 +86,10 @@ class ArmNode(Node):
             arm = robot.arms[robot.driver.can_interfaces.index(name)]
             return YamWorkerTransport(name, robot.driver.python, [list(arm.home), list(arm.park or ())], folder)
         if robot.driver.type == "xarm":
-            return XArmTransport(self, robot.driver.namespace, with_reports=True)
+            return XArmTransport(self, robot.driver.namespace)
         if name == "servo":
             return ServoTransport(self, self._profile, robot.driver)
-        return XArmTransport(self, robot.driver.xarm_gripper_namespace or "", with_reports=False)
+        return XArmTransport(self, robot.driver.xarm_namespace or "")
 
     def _on_chunk(self, message: JointTrajectory) -> None:
         arrived_s, action = time.monotonic(), self._profile.action
@@ -122,10 +125,14 @@ class ArmNode(Node):
         signals, controller, executor = note_stop_signals(), self._controller, SingleThreadedExecutor()
         executor.add_node(self)
         gc.freeze()  # or a full collection of all that was imported would stall a tick
+        closed_s = math.inf
         try:
             while controller.mode != Mode.CLOSED:
                 if signals:
+                    closed_s = min(closed_s, time.monotonic())
                     controller.close()
+                    if signals.pop(0) == signal.SIGINT and time.monotonic() - closed_s > _ECHO_S:
+                        controller.stop()  # under `ros2 launch`, Ctrl-C is the only key there is
                 executor.spin_once()
         finally:
             controller.stop()  # whatever went wrong, a moving arm is told to stop

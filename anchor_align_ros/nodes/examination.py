@@ -15,7 +15,7 @@ from anchor_align_ros.drivers import servo, xarm
 from anchor_align_ros.drivers.link import LinkTransport, domain_address
 from anchor_align_ros.drivers.moveit_planner import PLANNER_LINK
 from anchor_align_ros.drivers.transport import MIN_REPORT_RATE_HZ
-from anchor_align_ros.drivers.xarm_gripper import GRIPPER_SERVICES
+from anchor_align_ros.drivers.xarm_controller import CONTROLLER_SERVICES, RATE_ADVICE
 from anchor_align_ros.drivers.yam_process import i2rt_environment
 from anchor_align_ros.errors import AnchorAlignError
 from anchor_align_ros.nodes.arm_client import ArmClient
@@ -100,7 +100,7 @@ class Examination:
     def _state_groups(self) -> Iterator[tuple[str, tuple[str, ...], bool]]:
         """Each group of channels, and whether the arm node is what publishes it."""
         settings = self._profile.robot.driver
-        is_gripper_ours = settings.type != "servo" or settings.xarm_gripper_namespace is not None
+        is_gripper_ours = settings.type != "servo" or settings.xarm_namespace is not None
         for arm in self._profile.robot.arms:
             if arm.joints:
                 yield f"{arm.name} joints", arm.joints, settings.type == "yam"
@@ -110,7 +110,7 @@ class Examination:
 
     def _rate_fix(self) -> str:
         is_xarm = self._profile.robot.model is not None and self._profile.robot.model.name == "xarm7"
-        return xarm.RATE_ADVICE if is_xarm else "Publish it faster."
+        return RATE_ADVICE if is_xarm else "Publish it faster."
 
     def _timing(self, name: str) -> Timing:
         stamps_ns, arrivals_ns, _ = zip(*self._samples[name], strict=True)
@@ -145,8 +145,8 @@ class Examination:
             yield from self._services("xarm_msgs", settings.namespace, xarm.SERVICES, xarm.SERVICES_ADVICE)
         elif settings.type == "servo":
             yield from self._services("moveit_msgs", settings.node, servo.SERVICES, servo.SERVICES_ADVICE)
-            if namespace := settings.xarm_gripper_namespace:
-                yield from self._services("xarm_msgs", namespace, GRIPPER_SERVICES, servo.GRIPPER_ADVICE)
+            if namespace := settings.xarm_namespace:
+                yield from self._services("xarm_msgs", namespace, CONTROLLER_SERVICES, servo.XARM_ADVICE)
         else:
             yield from map(_can_finding, settings.can_interfaces)
             yield _i2rt_finding(settings.python)

@@ -90,13 +90,12 @@ class ServiceTransport:
 
 
 class XArmTransport(ServiceTransport):
-    def __init__(self, node: Node, namespace: str, with_reports: bool):
+    def __init__(self, node: Node, namespace: str):
         services = vendor_messages("xarm_msgs.srv")
         super().__init__(node, namespace, {name: getattr(services, kind) for name, kind in XARM_SERVICE_TYPES.items()})
-        if with_reports:
-            report_type, topic = vendor_messages("xarm_msgs.msg").RobotMsg, f"{namespace}/robot_states"
-            # A depth of 1: after a stall only the newest state may count.
-            node.create_subscription(report_type, topic, lambda report: self._reports.append(_fields_of(report)), 1)
+        report_type, topic = vendor_messages("xarm_msgs.msg").RobotMsg, f"{namespace}/robot_states"
+        # A depth of 1: after a stall only the newest state may count.
+        node.create_subscription(report_type, topic, lambda report: self._reports.append(_fields_of(report)), 1)
 
 
 class ServoTransport(ServiceTransport):

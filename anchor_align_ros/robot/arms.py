@@ -73,7 +73,7 @@ class ServoSettings(Section):
     node: Topic = "servo_node"
     planning_frame: Name
     trajectory_topic: Topic
-    xarm_gripper_namespace: Topic | None = None
+    xarm_namespace: Topic | None = None
 
 
 class Robot(Section):

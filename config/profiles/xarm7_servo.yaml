@@ -7,4 +7,4 @@ robot:
     type: servo
     planning_frame: link_base
     trajectory_topic: xarm7_traj_controller/joint_trajectory
-    xarm_gripper_namespace: xarm
+    xarm_namespace: xarm

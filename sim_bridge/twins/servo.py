@@ -30,6 +30,7 @@ class ServoTwin:
         self.code, self.command_type, self.is_paused, self.ignored_commands = 0, None, False, 0
         self.vendor_readings: dict[str, float] = {}
         self._joints = self._goal = self._arm.joints
+        self._xarm.start_ros2_control()
         self._command_age_s = 0.0
         self._reports: deque[Fields] = deque(maxlen=20)
 
@@ -57,6 +58,8 @@ class ServoTwin:
         self._command_age_s += period_s
         if self._command_age_s < _COMMAND_TIMEOUT_S and (self.is_paused or self.code not in (2, 5)):
             self._joints = self._joints + (self._goal - self._joints) * period_s / _LAG_S
+        if self._xarm.state > 2:  # its controllers restart from the measured joints
+            self._joints = self._arm.joints
         self._xarm.follow(self._joints)
         self._reports.append({"readings": self._xarm.vendor_readings})
         if not self.is_paused:

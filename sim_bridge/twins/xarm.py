@@ -194,4 +194,8 @@ class XArmTwin:
 
     def follow(self, joints: np.ndarray) -> None:
         """What ros2_control does with the arm: each target at once, in mode 1."""
-        self.mode, self.state, self._joints = 1, 1, joints
+        if self.mode == 1 and self.state <= 2:  # otherwise it writes nothing, and tells nobody
+            self._joints = joints
+
+    def start_ros2_control(self) -> None:
+        self.mode, self.state, self._is_enabled = 1, 2, True

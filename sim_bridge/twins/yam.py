@@ -72,3 +72,4 @@ class YamTwin:
 
     def step(self, period_s: float) -> None:
         self.robot.step()
+        self.guard.ease(period_s)

@@ -190,3 +190,23 @@ def test_an_arm_that_is_guided_by_hand_is_left_alone():
     rig.controller.close()
     rig.settle()
     assert (rig.mode, rig.requests, rig.controller.farewell) == (Mode.CLOSED, [], None)
+
+
+@pytest.mark.parametrize(("name", "speed_m_s"), [("xarm7", 0.02), ("xarm7_servo", 0.02), ("yam_bimanual", 0.04)])
+def test_a_blocked_arm_is_noticed_under_slow_deltas(name, speed_m_s):
+    rig = Rig(name)
+    rig.twin.world.arms[0].jam()
+    rig.follow_line(3, velocity_m_s=(0, speed_m_s, 0))
+    rig.assert_stopped("does not follow")
+
+
+@pytest.mark.parametrize("name", ["xarm7", "yam_bimanual"])
+def test_a_stall_does_not_pass_for_arriving_home(name):
+    rig = moving(name)
+    rig.controller.stop()
+    rig.run(0.5)
+    rig.controller.home()
+    rig.run(0.5)
+    rig.clock.elapsed_ns += 310_000_000
+    rig.settle()
+    np.testing.assert_allclose(rig.controller.measured.joints[0], rig.profile.robot.arms[0].home, atol=0.03)

@@ -73,7 +73,7 @@ def test_an_arm_that_presses_on_a_wall_slides_along_it(name):
 
 def test_chunks_from_before_enabling_and_out_of_order_are_dropped():
     rig = Rig(is_enabled=False)
-    rig.send_chunk(rig.line(), latency_s=0.3)
+    rig.send_chunk(rig.line(), latency_s=0.6)
     rig.enable()
     rig.run(0.4)
     now_ns = rig.clock.stamp_ns()

@@ -1,6 +1,7 @@
 """MoveIt cannot be installed here, so these run against stand-ins that follow its source."""
 
 import sys
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import numpy as np
@@ -29,7 +30,8 @@ class RobotState:
 class MoveItPy:
     detour = None  # what is added halfway; None for no path at all
 
-    def __init__(self, node_name):
+    def __init__(self, node_name, provide_planning_service=True):
+        self.serves_the_scene = provide_planning_service
         self.error_code = SimpleNamespace(val=-1)
 
     def get_planning_component(self, group):
@@ -38,7 +40,9 @@ class MoveItPy:
     get_robot_model = get_planning_scene_monitor = lambda self: self
 
     def request_planning_scene_state(self, service_name):
-        pass
+        if self.serves_the_scene:
+            raise RuntimeError("requestPlanningSceneState() to self-provided service")
+        return True
 
     def set_start_state(self, robot_state):
         self.start = robot_state
@@ -101,3 +105,28 @@ def test_servo_slowing_down_is_only_a_warning_and_its_silence_a_fault():
     servo.is_paused = True
     rig.run(0.3)
     rig.assert_stopped("no status")
+
+
+def test_the_xarms_own_error_is_a_fault_though_servo_never_notices():
+    rig = Rig("xarm7_servo")
+    rig.xarm.raise_error(31)
+    rig.follow_line(0.4, velocity_m_s=(0, 0.01, 0))
+    rig.assert_stopped("C31")
+    rig.controller.clear()
+    rig.settle()
+    assert (rig.mode, rig.xarm.err, rig.xarm.state) == (Mode.DISABLED, 0, 4)
+    rig.enable()
+    rig.follow_line(1)
+    assert rig.twin.world.arms[0].tool_position_m[1] > 0.04
+
+
+def test_a_lost_gripper_reply_can_be_cleared():
+    rig = Rig("xarm7_servo")
+    transport = rig.transports["xarm"]
+    call = transport.call
+    transport.call = lambda service, **request: Future() if "pos" in request else call(service, **request)
+    rig.follow_line(0.6)
+    rig.assert_stopped("did not answer set_gripper_position")
+    rig.controller.clear()
+    rig.run(1.5)
+    assert rig.mode == Mode.DISABLED

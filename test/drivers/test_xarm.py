@@ -108,9 +108,32 @@ def test_a_driver_that_freezes_gets_no_backlog_and_then_its_stop():
     assert rig.xarm.state == 4
 
 
-def test_a_stop_that_is_refused_is_repeated():
+def test_a_gripper_that_has_a_fault_at_the_start_can_be_cleared():
+    cell = Cell(load_robot_profile("xarm7"))
+    cell.twin.vendors["xarm"].gripper_has_fault = True
+    cell.connect()
+    cell.run(0.5)
+    assert "gripper has a fault" in cell.controller.fault
+    cell.controller.clear()
+    cell.run_while(Mode.RECOVERING)
+    cell.enable()
+
+
+def test_no_gripper_command_goes_out_before_the_sdk_knows_the_mode():
+    rig = Rig(is_enabled=False)
+    rig.controller.release()
+    while rig.xarm.mode != 6:
+        rig.tick()
+    rig.run(0.25)
+    assert rig.asked("set_gripper_position") == []
+    rig.settle()
+    assert len(rig.asked("set_gripper_position")) == 1
+
+
+@pytest.mark.parametrize("code", [3, 0])
+def test_a_stop_that_is_refused_or_ignored_is_repeated(code):
     rig = Rig()
-    obey, rig.xarm._on_set_state = rig.xarm._on_set_state, lambda _: {"ret": 3}
+    obey, rig.xarm._on_set_state = rig.xarm._on_set_state, lambda _: {"ret": code}
     rig.controller.stop()
     rig.run(0.1)
     assert rig.xarm.state != 4

@@ -89,3 +89,26 @@ def test_the_worker_refuses_what_i2rt_would_obey(target):
     with pytest.raises(ValueError, match="target"):
         twin.guard.handle("move", {"target": target})
     np.testing.assert_array_equal(twin.guard.target, held)
+
+
+def test_a_blocked_arm_stops_pressing_and_is_not_parked_through_what_blocks_it(rig):
+    arm = rig.twin.world.arms[0]
+    arm.jam()
+    rig.follow_line(1.6, velocity_m_s=(0, 0.15, 0))
+    rig.assert_stopped("does not follow")
+    rig.run(0.5)
+    assert np.abs(rig.left.guard.target[:3] - arm.joints[:3]).max() < 0.051
+    count = rig.audit.commands
+    rig.controller.close()
+    rig.settle()
+    assert (rig.audit.commands, rig.left.guard.has_torque()) == (count, True)
+    assert "in its way" in rig.controller.farewell
+
+
+def test_an_arm_with_a_heavy_load_gives_way_only_once(rig):
+    rig.twin.world.data.body("left/hand").xfrc_applied[2] = -20
+    rig.controller.stop()
+    rig.run(2)
+    height_m = rig.twin.world.arms[0].tool_position_m[2]
+    rig.run(2)
+    assert rig.twin.world.arms[0].tool_position_m[2] == pytest.approx(height_m, abs=0.001)

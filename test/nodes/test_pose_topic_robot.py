@@ -32,7 +32,7 @@ POSE = [0.3, 0.1, 0.2, 1, 0, 0, 0]
 @pytest.fixture
 def profile_path(tmp_path):
     arm = {"name": "arm", "pose_topic": "tool", "gripper": {"joint": "finger"}, "home": [0.35, 0, 0.25, 3, 0, 0]}
-    robot = {"model": None, "homing": "direct", "arms": [arm], "driver": {"xarm_gripper_namespace": None}}
+    robot = {"model": None, "homing": "direct", "arms": [arm], "driver": {"xarm_namespace": None}}
     return write_profile(tmp_path, "xarm7_servo", robot=robot, state={"topic": "joint_states"}, limits=PATIENT_LIMITS)
 
 

@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -81,11 +82,24 @@ def lab(tmp_path, start, probe):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_parks_the_arms_before_they_close(lab, number):
     node, workers = lab.raise_the_arms(), lab.workers()
-    for _ in range(2):  # an impatient second one changes nothing
+    for _ in range(2):  # a launcher's echo changes nothing
         node.process.send_signal(number)
         lab.wait_until("parking")
     node.succeed()
     lab.assert_parked_and_closed(workers)
+
+
+def test_a_later_ctrl_c_stops_the_parking(lab):
+    node = lab.raise_the_arms()
+    node.process.send_signal(signal.SIGINT)
+    lab.wait_until("parking")
+    node.process.send_signal(signal.SIGSTOP)  # so that the time passes, and the parking does not
+    time.sleep(1.6)
+    for number in (signal.SIGINT, signal.SIGCONT):
+        node.process.send_signal(number)
+    assert node.finish() == 2
+    assert "Parking was stopped" in node.err
+    assert [record["closed"] for record in lab.records()] == [False, False]
 
 
 def test_a_killed_arm_node_leaves_the_arms_held_for_the_next(lab):
