@@ -60,6 +60,7 @@ setup(
             "import-linter",
             "mypy",
             "psutil",
+            "pyte",
             "pytest",
             "ruff",
             "transformers>=5.17",

@@ -16,6 +16,7 @@ from anchor_align_ros.errors import AnchorAlignError, ArmFault, Obstruction
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 from anchor_align_ros.robot.profile import RobotProfile
 
+NEVER_MOVED = "The arm is not parked, and this run has not been allowed to move it."
 _ARRIVED_LEAD = 0.01
 _CARROT_LEAD = 0.1  # how far a slow move's target runs ahead of its command, and so may cut a corner
 _DISPLACED_LEAD = 0.25
@@ -297,7 +298,7 @@ class ArmController:
             self.mode, self.motion, measured = Mode.CLOSING, None, self._now()
         assert measured.joints is not None
         if not self.stored.is_lying_down(measured.joints):
-            raise ArmFault("The arm is not parked, and this run has not been allowed to move it.")
+            raise ArmFault("Parking did not bring the arm down." if self._has_moved else NEVER_MOVED)
         yield from self._let_go(may_fall=True)
 
     def _let_go(self, may_fall: bool) -> Steps:

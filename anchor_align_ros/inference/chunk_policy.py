@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from anchor_align_ros.errors import needs_extra
+from anchor_align_ros.errors import InputError, needs_extra
 from anchor_align_ros.inference.options import EXPERT, PolicyOptions
 from anchor_align_ros.plugins import load_plugin
 from anchor_align_ros.robot.profile import Profile, RobotProfile
@@ -27,6 +27,8 @@ def open_policy(options: PolicyOptions, profile: Profile, benchmark: str | None 
     policy: ChunkPolicy
     if options.checkpoint == EXPERT:
         model = profile.robot.model if isinstance(profile, RobotProfile) else None
+        if model is None and isinstance(profile, RobotProfile):
+            raise InputError(f"The profile {profile.name!r} has no robot.model, so there is no expert for it.")
         policy, action_source = load_plugin("expert", model.name if model else profile.name)(profile), "measured"
     else:
         with needs_extra("policy"):

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -23,6 +22,8 @@ from anchor_align_ros.nodes.names import (
     POLICY_NODE,
     STATUS_TOPIC,
 )
+from anchor_align_ros.nodes.robot_graph import made_output_folder
+from anchor_align_ros.nodes.robot_options import ConsoleParameters
 from anchor_align_ros.robot.profile import RobotProfile
 
 _REPLY_TIMEOUT_S = 5.0
@@ -45,6 +46,7 @@ class ArmClient:
         self._set_parameters = node.create_client(SetParameters, f"{POLICY_NODE}/set_parameters")
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
+        node.context.on_shutdown(self._executor.shutdown)
 
     def _on_status(self, status: DiagnosticStatus) -> None:
         self.arm, self._arm_heard_s = facts_of(status), time.monotonic()
@@ -111,11 +113,10 @@ class ArmClient:
 class Trials:
     """Each enable is one trial. It is recorded once someone has judged it."""
 
-    def __init__(self, client: ArmClient, profile: RobotProfile, folder: Path, checkpoint: str | None):
-        folder.mkdir(parents=True, exist_ok=True)
-        self.log = EpisodeLog(folder)
+    def __init__(self, client: ArmClient, profile: RobotProfile, parameters: ConsoleParameters):
+        self.log = EpisodeLog(made_output_folder(parameters.out))
         self.successes = self.count = 0
-        self._client, self._profile, self._checkpoint = client, profile, checkpoint
+        self._client, self._profile, self._parameters = client, profile, parameters
         self._judged = "0"
         self._trial: dict[str, str] = {}
 
@@ -127,7 +128,7 @@ class Trials:
         if self._trial and arm["mode"] != "running":
             self._trial.setdefault("fault", arm["fault"])
 
-    def judge(self, success: bool, seed: int | None = None) -> None:
+    def judge(self, success: bool) -> None:
         """Stops the arm first."""
         client = self._client
         client.request("stop")
@@ -140,7 +141,7 @@ class Trials:
             {
                 "task": 0,
                 "episode": self.log.count,
-                "seed": seed,
+                "seed": self._parameters.seed,
                 "instruction": self._trial["instruction"],
                 "success": success,
                 "steps": round(duration_s * self._profile.rate_hz),
@@ -148,7 +149,9 @@ class Trials:
                 "fault": self._trial["fault"] or None,
                 "duration_s": duration_s,
                 "profile": self._profile.name,
-                "checkpoint": self._checkpoint,
+                "checkpoint": self._parameters.checkpoint,
+                "sim": client.arm["sim"] == "True",
+                "dry_run": client.arm["dry_run"] == "True",
                 "ended_at": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
             }
         )

@@ -14,7 +14,7 @@ from rclpy.node import Node
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
-from anchor_align_ros.control.controller import ArmController, Mode
+from anchor_align_ros.control.controller import NEVER_MOVED, ArmController, Mode
 from anchor_align_ros.control.motion_log import MotionLog
 from anchor_align_ros.drivers.choice import open_driver
 from anchor_align_ros.drivers.link import LinkTransport, domain_address
@@ -27,7 +27,7 @@ from anchor_align_ros.nodes.messages import chunk_actions
 from anchor_align_ros.nodes.names import ARM_NODE, ARM_SERVICES, HEARTBEAT_TOPIC
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
 from anchor_align_ros.nodes.process import ros_node
-from anchor_align_ros.nodes.robot_graph import output_folder
+from anchor_align_ros.nodes.robot_graph import made_output_folder
 from anchor_align_ros.nodes.robot_options import ArmParameters
 from anchor_align_ros.nodes.ros_transports import ServoTransport, XArmTransport
 from anchor_align_ros.observation.streams import stamp_ns_of
@@ -49,7 +49,7 @@ class ArmNode(Node):
         declare_parameters(self, ArmParameters, read_only=True)
         parameters = read_parameters(self, ArmParameters)
         self._profile = profile = load_robot_profile(parameters.profile)
-        folder = output_folder(parameters.out)
+        folder = made_output_folder(parameters.out)
         open_transport = self._twin_transport if parameters.sim else partial(self._vendor_transport, folder)
         has_planner = profile.robot.homing == "moveit" and not parameters.sim
         planner = MoveItPlanner(LinkTransport(domain_address(PLANNER_LINK)), self) if has_planner else None
@@ -57,9 +57,8 @@ class ArmNode(Node):
             profile, open_driver(profile, open_transport, self), self, parameters.dry_run, planner
         )
         self._leaves_worker = not (parameters.sim or self._controller.driver.has_brakes)
-        folder.mkdir(parents=True, exist_ok=True)
         self._log = MotionLog(folder / "motion.jsonl", profile)
-        self._outputs = ArmOutputs(self, self._controller, self._log)
+        self._outputs = ArmOutputs(self, self._controller, self._log, parameters.sim)
 
         self.create_subscription(JointTrajectory, profile.action.topic, self._on_chunk, 1)
         self.create_subscription(DiagnosticStatus, HEARTBEAT_TOPIC, self._on_heartbeat, 1)
@@ -137,7 +136,8 @@ class ArmNode(Node):
         finally:
             controller.stop()  # whatever went wrong, a moving arm is told to stop
             self._log.close()
-        if controller.farewell:
+            executor.shutdown()
+        if controller.farewell and (controller.farewell != NEVER_MOVED or self._leaves_worker):  # a twin starts at home
             raise ArmFault(f"{controller.farewell} {_STILL_HOLDING if self._leaves_worker else ''}".strip())
 
 

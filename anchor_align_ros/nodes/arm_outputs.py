@@ -24,8 +24,9 @@ _STATUS_PERIOD_S, _DIAGNOSTICS_PERIOD_S = 0.1, 1.0
 
 
 class ArmOutputs:
-    def __init__(self, node: Node, controller: ArmController, log: MotionLog):
+    def __init__(self, node: Node, controller: ArmController, log: MotionLog, is_simulated: bool):
         self._node, self._controller, self._log = node, controller, log
+        self._is_simulated = is_simulated
         self._profile = profile = controller.arms.profile
         self._readings = node.create_publisher(JointState, profile.state.topic, 10)
         self._command = node.create_publisher(JointState, COMMAND_TOPIC, 10)
@@ -113,6 +114,8 @@ class ArmOutputs:
             "mode": controller.mode,
             "fault": controller.fault or "",
             "warning": warning or "",
+            "sim": self._is_simulated,
+            "dry_run": controller.is_dry_run,
             "halted_s": controller.halted_s,
             "trial": self._trial,
             "trial.duration_s": self._log.trial_ticks / self._profile.playback.command_rate_hz,

@@ -38,7 +38,7 @@ def run(
     with validating("Options"):
         policy, robot = PolicyOptions.pick(given), RobotOptions.pick(given)
     graph = robot_graph(policy, robot)
-    run_graph(graph if robot.trials else with_console(graph, policy))
+    run_graph(graph if robot.trials else with_console(graph, policy, robot))
 
 
 def doctor(

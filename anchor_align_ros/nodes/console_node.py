@@ -1,12 +1,13 @@
 """The operator's console: live status, and keys."""
 
+import os
 import time
-from pathlib import Path
 
 from rclpy.node import Node
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
+from rich.text import Text
 
 from anchor_align_ros.errors import AnchorAlignError
 from anchor_align_ros.nodes.arm_client import ArmClient, Trials
@@ -14,6 +15,7 @@ from anchor_align_ros.nodes.keyboard import Keyboard
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
 from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.nodes.robot_options import ConsoleParameters
+from anchor_align_ros.nodes.supervisor import NODES_OUTPUT_FD
 from anchor_align_ros.robot.profile_files import load_robot_profile
 from anchor_align_ros.signals import note_stop_signals
 
@@ -45,7 +47,8 @@ class Operator:
     def _act(self, key: str) -> str:
         client = self._client
         if key in _REQUESTS:
-            return f"{_REQUESTS[key]}: {client.request(_REQUESTS[key])}"
+            client.request(_REQUESTS[key])
+            return f"The last request was: {_REQUESTS[key]}."
         if key in ("y", "n"):
             self._trials.judge(success=key == "y")
             return f"Recorded a {'success' if key == 'y' else 'failure'} in {self._trials.log.path}."
@@ -91,6 +94,12 @@ class Operator:
         return table
 
 
+def _relay_output(screen: Console) -> None:
+    """Shows the other nodes' output above the status, which would otherwise draw over it."""
+    if (descriptor := os.environ.get(NODES_OUTPUT_FD)) and (output := os.read(int(descriptor), 2**20)):
+        screen.print(Text.from_ansi(output.decode(errors="replace").rstrip()), soft_wrap=True)
+
+
 def _operate(client: ArmClient, trials: Trials) -> None:
     operator, signals = Operator(client, trials), note_stop_signals()
     screen = Console(markup=False, emoji=False, highlight=False)
@@ -112,6 +121,7 @@ def _operate(client: ArmClient, trials: Trials) -> None:
                     print(operator.news, flush=True)
             elif now_s - drawn_s < _REDRAW_S:
                 continue
+            _relay_output(screen)
             live.update(operator.view(), refresh=True)
             drawn_s = now_s
         live.update(operator.view())
@@ -123,7 +133,7 @@ def main() -> None:
         declare_parameters(node, ConsoleParameters, read_only=True)
         parameters, client = read_parameters(node, ConsoleParameters), ArmClient(node)
         profile = load_robot_profile(parameters.profile)
-        _operate(client, Trials(client, profile, Path(parameters.out).expanduser(), parameters.checkpoint))
+        _operate(client, Trials(client, profile, parameters))
 
 
 if __name__ == "__main__":

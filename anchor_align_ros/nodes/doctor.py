@@ -12,7 +12,7 @@ import numpy as np
 from rclpy.node import Node
 
 from anchor_align_ros.control.homing import StoredPoses
-from anchor_align_ros.errors import AnchorAlignError
+from anchor_align_ros.errors import AnchorAlignError, GraphError
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import EXPERT, PolicyOptions
 from anchor_align_ros.nodes.examination import Examination
@@ -37,23 +37,25 @@ def examine(profile_name: str, policy: PolicyOptions | None, sim: bool, duration
         return [Finding("error", "profile", "It cannot be used.", str(error))]
     findings = [Finding("ok", "profile", "Its limits are set, and its stored poses keep them.")]
     with ExitStack() as stack:
-        if sim:
-            _start_twin(stack, profile_name)
+        twin = _start_twin(stack, profile_name) if sim else []
         examination = Examination(stack.enter_context(ros_node(lambda: Node("doctor"))), profile)
+        client = examination.client
         if sim:
-            examination.client.wait_for("the twin", lambda: examination.client.mode == "disabled", _TWIN_START_S)
+            client.wait_for("the twin", lambda: client.mode == "disabled" or any(p.poll() for p in twin), _TWIN_START_S)
+            if client.mode != "disabled":
+                raise GraphError("The twin did not start. `anchor-align run --sim` shows why.")
         examination.listen(duration_s)
         findings += [*examination.stream_findings(), *examination.arm_node_findings()]
-        findings += [] if sim else examination.driver_findings()
+        findings += [] if client.arm.get("sim") == "True" else examination.driver_findings()
     return findings + list(checkpoint_findings(profile, policy) if policy else ())
 
 
-def _start_twin(stack: ExitStack, profile_name: str) -> None:
+def _start_twin(stack: ExitStack, profile_name: str) -> list[subprocess.Popen]:
     out = stack.enter_context(tempfile.TemporaryDirectory())
     graph = robot_graph(PolicyOptions(checkpoint=EXPERT), RobotOptions(profile=profile_name, sim=True, out=out))
     graph = replace(graph, nodes=tuple(node for node in graph.nodes if node.name != POLICY_NODE))
     os.environ |= stack.enter_context(graph.environment())
-    stack.enter_context(started(graph, {}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+    return stack.enter_context(started(graph, {}, stack.enter_context(tempfile.NamedTemporaryFile())))
 
 
 def checkpoint_findings(profile: RobotProfile, options: PolicyOptions) -> Iterator[Finding]:

@@ -25,6 +25,7 @@ from anchor_align_ros.observation.checks import (
     Finding,
     Timing,
     check_frames,
+    check_ranges,
     check_skew,
     check_timing,
     check_vendor_gripper,
@@ -34,6 +35,7 @@ from anchor_align_ros.robot.profile import RobotProfile, pose_channels
 from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
 
 _DISCOVERY_S = 1.5
+_JOINT_SLACK_RAD, _POSE_SLACK_M = 0.25, 0.3
 _VENDOR_GRIPPER_JOINT = "drive_joint"
 _SEGMENT_FIX = f"Start its driver with FASTRTPS_DEFAULT_PROFILES_FILE={CONFIG_FOLDER / 'fastdds.xml'}."
 
@@ -93,9 +95,37 @@ class Examination:
             if not np.isfinite([sample[2] for name in channels for sample in self._samples[name]]).all():
                 yield Finding("error", subject, "It has NaN or infinite values.", "Check its driver.")
         yield from check_skew(timings, profile.limits)
+        yield from self._unit_findings()
         if any(arm.gripper.joint == _VENDOR_GRIPPER_JOINT for arm in profile.robot.arms):
             values = [sample[2] for sample in self._samples[_VENDOR_GRIPPER_JOINT]]
             yield from check_vendor_gripper(_VENDOR_GRIPPER_JOINT, values, len(values) / self._duration_s)
+
+    def _unit_findings(self) -> Iterator[Finding]:
+        limits, model = self._profile.limits, self._profile.robot.model
+        for arm in self._profile.robot.arms:
+            ends, slack = (
+                sorted([arm.gripper.closed, arm.gripper.open]),
+                0.1 * abs(arm.gripper.open - arm.gripper.closed),
+            )
+            ranges: list[tuple[str, tuple[str, ...], Any, Any, str]] = [
+                ("gripper", (arm.gripper.joint,), ends[0] - slack, ends[1] + slack, "Set its closed and open readings.")
+            ]
+            if model is not None:
+                low, high = np.array([joint.range_rad for joint in model.joints]).T
+                fix = "Publish radians, and bring the arm within its model's ranges."
+                ranges.append(("joints", arm.joints, low - _JOINT_SLACK_RAD, high + _JOINT_SLACK_RAD, fix))
+            if arm.pose_topic:
+                low, high = (
+                    np.subtract(limits.workspace_min_m, _POSE_SLACK_M),
+                    np.add(limits.workspace_max_m, _POSE_SLACK_M),
+                )
+                ranges.append(
+                    ("pose", pose_channels(arm.name)[:3], low, high, "Publish metres, in the profile's frame.")
+                )
+            for part, names, low, high, fix in ranges:
+                if all(self._samples[name] for name in names):
+                    values = [self._samples[name][-1][2] for name in names]
+                    yield from check_ranges(f"{arm.name} {part}", names, values, low, high, fix)
 
     def _state_groups(self) -> Iterator[tuple[str, tuple[str, ...], bool]]:
         """Each group of channels, and whether the arm node is what publishes it."""

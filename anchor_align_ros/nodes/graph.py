@@ -27,6 +27,7 @@ class NodeSpec:
     # Its exit is a failure; or, if clean, means that the job is done; or changes nothing.
     on_exit: Literal["fail", "finish", "carry_on"] = "fail"
     namespace: str | None = None  # if not the graph's
+    owns_terminal: bool = False  # it redraws the screen, so the other nodes' output goes through it
 
     def command(self, namespace: str) -> list[str]:
         arguments = [*self.program, "--ros-args", "-r", f"__node:={self.name}"]

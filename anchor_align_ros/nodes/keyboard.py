@@ -18,6 +18,11 @@ class Keyboard:
         if self.is_terminal:
             self._settings = termios.tcgetattr(self._descriptor)
             tty.setcbreak(self._descriptor)  # it also drops what was typed before, which must not enable the arm
+            # Ctrl-Z, Ctrl-\ and Ctrl-S would freeze or kill the graph with the arm in motion. They become plain keys.
+            settings = termios.tcgetattr(self._descriptor)
+            for key in (termios.VSUSP, termios.VQUIT, termios.VSTOP):
+                settings[tty.CC][key] = b"\0"
+            termios.tcsetattr(self._descriptor, termios.TCSANOW, settings)
         return self
 
     def __exit__(self, *_: object) -> None:

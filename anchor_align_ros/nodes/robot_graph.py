@@ -26,6 +26,17 @@ def output_folder(out: str | None) -> Path:
     folder = Path(os.path.expanduser(out or time.strftime("runs/robot-%Y%m%d-%H%M%S")))
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the trials.")
+    if (folder / "summary.json").exists():
+        raise InputError(f"{folder} holds an evaluation, which trials would spoil. Name another folder for out.")
+    return folder
+
+
+def made_output_folder(out: str | None) -> Path:
+    folder = output_folder(out)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"The folder {folder} cannot be made: {error.strerror}. Name another for out.") from None
     return folder
 
 
@@ -36,8 +47,9 @@ def robot_graph(policy: PolicyOptions, robot: RobotOptions) -> Graph:
     robot = robot.model_copy(update={"out": str(output_folder(robot.out))})
     instruction = robot.instruction
     if robot.sim:
-        model = profile.robot.model
-        nodes, scene_instruction = load_plugin("twin", model.name if model else "none")(profile, robot, policy)
+        if (model := profile.robot.model) is None:
+            raise InputError(f"The profile {profile.name!r} has no robot.model, so there is no twin of it.")
+        nodes, scene_instruction = load_plugin("twin", model.name)(profile, robot, policy)
         instruction = instruction or scene_instruction
     else:
         nodes = _hardware(profile, robot)
@@ -56,8 +68,11 @@ def _hardware(profile: RobotProfile, robot: RobotOptions) -> list[NodeSpec]:
     return driver + vendor_nodes.realsense_cameras(profile, robot.serials)
 
 
-def with_console(graph: Graph, policy: PolicyOptions) -> Graph:
+def with_console(graph: Graph, policy: PolicyOptions, robot: RobotOptions) -> Graph:
     """`ros2 launch` gives its nodes no keyboard, so only our own supervisor adds this."""
-    parameters = ConsoleParameters.pick({**graph.nodes[0].parameters, "checkpoint": policy.checkpoint})
-    console = NodeSpec("console", python_module("anchor_align_ros.nodes.console_node"), parameters.model_dump())
+    recorded = {"checkpoint": policy.checkpoint, "seed": robot.seed if robot.sim else None}
+    parameters = ConsoleParameters.pick({**graph.nodes[0].parameters, **recorded})
+    console = NodeSpec(
+        "console", python_module("anchor_align_ros.nodes.console_node"), parameters.model_dump(), owns_terminal=True
+    )
     return replace(graph, nodes=(*graph.nodes, console))

@@ -46,3 +46,4 @@ class ConsoleParameters(Options):
     profile: str = Field(min_length=1, description="The arm node's profile.")
     out: str = Field(min_length=1, description="The folder for episodes.jsonl.")
     checkpoint: str | None = Field(default=None, description="Recorded with each trial.")
+    seed: int | None = Field(default=None, ge=0, description="A twin's seed, recorded with each trial.")

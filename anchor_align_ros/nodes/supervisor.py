@@ -5,16 +5,18 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import IO, Any
 
 from anchor_align_ros.errors import EXPLAINED_EXIT, GraphError, needs_extra
 from anchor_align_ros.nodes.graph import Graph
 
+NODES_OUTPUT_FD = "ANCHOR_ALIGN_NODES_OUTPUT_FD"
 _PR_SET_PDEATHSIG = 1
 
 
@@ -25,22 +27,51 @@ def start_process(command: list[str], **options: Any) -> subprocess.Popen:
 
 
 @contextmanager
-def started(graph: Graph, environment: Mapping[str, str], **options: Any) -> Iterator[list[subprocess.Popen]]:
-    """One process for each node, in their order, until the block ends."""
+def started(graph: Graph, environment: Mapping[str, str], output: IO | None = None) -> Iterator[list[subprocess.Popen]]:
+    """One process for each node, in their order, until the block ends.
+
+    With an `output` file the nodes print there, and one that owns the terminal reads it by `NODES_OUTPUT_FD`.
+    """
     with needs_extra("ros-wheels"):
         import_module("rclpy")
     processes = []
     try:
-        for node in graph.nodes:
-            processes.append(start_process(node.command(graph.namespace), env={**os.environ, **environment}, **options))
+        # Opened again, so that writing has its own place in the file and reading a shared one.
+        with open(output.name, "ab") if output else nullcontext() as writer:
+            for node in graph.nodes:
+                options: dict[str, Any] = {"env": {**os.environ, **environment}, "stdout": writer, "stderr": writer}
+                if output and node.owns_terminal:
+                    options = {
+                        "env": options["env"] | {NODES_OUTPUT_FD: str(output.fileno())},
+                        "pass_fds": [output.fileno()],
+                    }
+                processes.append(start_process(node.command(graph.namespace), **options))
         yield processes
     finally:
         _stop(processes, graph.stop_timeout_s)
 
 
+@contextmanager
+def _relayed_output(graph: Graph) -> Iterator[IO | None]:
+    """A file and no pipe, so a terminal that hangs never blocks a node. What the console did not show comes last."""
+    if not (sys.stdout.isatty() and any(node.owns_terminal for node in graph.nodes)):
+        yield None
+        return
+    with tempfile.NamedTemporaryFile(buffering=0) as output:
+        try:
+            yield output
+        finally:
+            sys.stderr.buffer.write(output.read())
+            sys.stderr.flush()
+
+
 def run_graph(graph: Graph) -> None:
     """Returns when the job is done. If a node fails first, the user gets one error for it."""
-    with graph.environment() as environment, started(graph, environment) as processes:
+    with (
+        graph.environment() as environment,
+        _relayed_output(graph) as output,
+        started(graph, environment, output) as processes,
+    ):
         watched = [pair for pair in zip(graph.nodes, processes, strict=True) if pair[0].on_exit != "carry_on"]
         while not (ended := [(node, process) for node, process in watched if process.poll() is not None]):
             time.sleep(0.05)

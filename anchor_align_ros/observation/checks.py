@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.observation.images import decode_image
@@ -84,3 +85,13 @@ def check_vendor_gripper(joint: str, values: Sequence[float], rate_hz: float) ->
         state = "never changes" if values else "is silent"
         fix = "Name a joint of its own for the gripper in the profile, which the arm node fills by polling."
         yield Finding("warning", f"gripper {joint}", f"The vendor's reading {state}, so it may be stale.", fix)
+
+
+def check_ranges(
+    subject: str, names: Sequence[str], values: ArrayLike, low: ArrayLike, high: ArrayLike, fix: str
+) -> Iterator[Finding]:
+    """Other units show as values that the arm cannot have."""
+    for name, value, least, most in zip(names, *np.broadcast_arrays(values, low, high), strict=True):
+        if not least <= value <= most:
+            yield Finding("error", subject, f"{name} reads {value:.4g}, outside {least:.3g} to {most:.3g}.", fix)
+            return

@@ -13,27 +13,29 @@ class Limits(Section):
 
 
 class ArmLimits(Limits):
-    """None has a default, and none can be turned off."""
+    """None has a default, and none can be turned off. The upper bounds catch millimetres, degrees and milliseconds."""
 
+    max_age_s: Positive = Field(le=30)
+    max_skew_s: Number = Field(ge=0, le=5)
     workspace_min_m: Vector
     workspace_max_m: Vector
-    max_overshoot_m: Positive
-    min_arm_distance_m: Positive
-    max_speed_m_s: Positive
-    max_acceleration_m_s2: Positive
-    max_rotation_rad_s: Positive
-    max_rotation_rad_s2: Positive
-    max_joint_speed_rad_s: Positive
-    max_joint_acceleration_rad_s2: Positive
-    max_step_m: Positive
-    max_step_rad: Positive
-    max_lead_m: Positive
-    max_lead_rad: Positive
-    max_chunk_age_s: Positive
-    chunk_timeout_s: Positive
-    driver_timeout_s: Positive
-    blocked_timeout_s: Positive
-    homing_timeout_s: Positive
+    max_overshoot_m: Positive = Field(le=0.2)
+    min_arm_distance_m: Positive = Field(le=1)
+    max_speed_m_s: Positive = Field(le=2)
+    max_acceleration_m_s2: Positive = Field(le=20)
+    max_rotation_rad_s: Positive = Field(le=6)
+    max_rotation_rad_s2: Positive = Field(le=40)
+    max_joint_speed_rad_s: Positive = Field(le=6)
+    max_joint_acceleration_rad_s2: Positive = Field(le=40)
+    max_step_m: Positive = Field(le=0.5)
+    max_step_rad: Positive = Field(le=3)
+    max_lead_m: Positive = Field(le=0.3)
+    max_lead_rad: Positive = Field(le=1.5)
+    max_chunk_age_s: Positive = Field(le=60)
+    chunk_timeout_s: Positive = Field(le=60)
+    driver_timeout_s: Positive = Field(le=10)
+    blocked_timeout_s: Positive = Field(le=10)
+    homing_timeout_s: Positive = Field(le=300)
 
     @model_validator(mode="after")
     def _workspace_is_a_box(self) -> Self:

@@ -135,7 +135,9 @@ class RobotProfile(Profile):
         return section
 
     @model_validator(mode="after")
-    def _joints_are_known(self) -> Self:
+    def _sections_agree(self) -> Self:
+        if self.playback.replan_s > self.limits.chunk_timeout_s / 1.5:
+            raise ValueError("limits.chunk_timeout_s must be at least 1.5 times playback.replan_s")
         if self.robot.model is None and "joints" in (self.state.space, self.action.space):
             raise ValueError("a space of joints needs robot.model")
         if self.state.frame != self.action.frame:

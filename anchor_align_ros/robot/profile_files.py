@@ -56,7 +56,7 @@ def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> Any:
     if "extends" not in fields:
         return fields
     base = _find("profile", "profiles", str(fields.pop("extends")), path.parent)
-    return _merged(_read_with_bases(base, (*extended_by, path.resolve())), fields)
+    return _merged(_read_with_bases(base, (*extended_by, path.resolve())), {"name": path.stem} | fields)
 
 
 def _merged(base: Any, changes: Any) -> Any:

@@ -48,7 +48,7 @@ def simulated_domain() -> Iterator[None]:
 
 @contextmanager
 def live_graph(profile_name: str, **twin_parameters: int) -> Iterator[LiveGraph]:
-    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryDirectory() as out, tempfile.NamedTemporaryFile() as output:
         graph = robot_graph(PolicyOptions(checkpoint=EXPERT), RobotOptions(profile=profile_name, sim=True, out=out))
         nodes = [
             replace(node, parameters={**node.parameters, **twin_parameters}) if node.name == TWIN_NODE else node
@@ -58,14 +58,13 @@ def live_graph(profile_name: str, **twin_parameters: int) -> Iterator[LiveGraph]
         graph = replace(graph, nodes=tuple(nodes), namespace=f"/bench{next(_graph_numbers)}")
         node = Node("bench", namespace=graph.namespace)
         try:
-            with started(graph, {}, stdout=output, stderr=output) as processes:
+            with started(graph, {}, output) as processes:
                 client = ArmClient(node)
                 with closing(TwinClient(client)) as twin:
                     twin.wait_until_up(_START_S)
                     by_name = {spec.name: process for spec, process in zip(nodes, processes, strict=True)}
                     yield LiveGraph(load_robot_profile(profile_name), client, twin, by_name)
         except GraphError as error:
-            output.seek(0)
             raise GraphError(f"{error} Its nodes said:\n{output.read()[-2000:].decode(errors='replace')}") from None
         finally:
             node.destroy_node()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anchor_align_ros.control.controller import Mode
+from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import EXPERT, PolicyOptions
 from anchor_align_ros.robot.profile import RobotProfile
@@ -14,6 +15,7 @@ from anchor_align_ros.robot.profile_files import load_robot_profile
 from sim_bridge.tabletop import TIME_LIMIT_S
 from sim_bridge.twins.cell import Cell
 
+_PICTURES = (".png", ".svg", ".pdf")
 _WAYS = {"overlapped": True, "stop and infer": False}
 
 
@@ -48,6 +50,10 @@ def trace_episode(profile: RobotProfile, seed: int, latency_s: float, overlaps: 
 
 
 def measure_playback(profile_name: str, latency_s: float, episodes: int, plot: Path | None) -> dict[str, Any]:
+    if plot is not None and (plot.suffix.lower() not in _PICTURES or not plot.parent.is_dir()):
+        raise InputError(
+            f"{plot} cannot be drawn. Name a file in a folder that exists, ending in {', '.join(_PICTURES)}."
+        )
     profile = load_robot_profile(profile_name)
     rate_hz = profile.playback.command_rate_hz
     traces = {

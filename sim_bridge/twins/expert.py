@@ -48,6 +48,8 @@ class TabletopExpert:
         self._state_size = len(profile.state.channels)
         self._grasp_opening = BLOCK_SIDE_M / BUILDS[profile.robot.model.name].stroke_m
         self._homes = self._arms.at_joints(np.array([arm.home for arm in profile.robot.arms]), np.ones(1)).tool_poses
+        x_axes = poses.to_matrices(self._homes)[:, :3, 0]
+        self._home_yaws_rad = np.arctan2(x_axes[:, 1], x_axes[:, 0])
 
     def check_instruction(self, instruction: str) -> None:
         if named_colour(instruction) is None:
@@ -63,7 +65,7 @@ class TabletopExpert:
         arm = self._choose_arm(now, block[:3])
         yaw_rad = poses.motion_between(self._homes[arm], now.tool_poses[arm])[5]
         hand = _Hand(now.tool_poses[arm, :3].copy(), yaw_rad, now.grippers[arm], block[:3].copy())
-        block_yaw_rad = (block[3] + np.pi / 4) % (np.pi / 2) - np.pi / 4
+        block_yaw_rad = (block[3] - self._home_yaws_rad[arm] + np.pi / 4) % (np.pi / 2) - np.pi / 4
 
         count = round(CHUNK_S / self._step_s)
         path, grippers = np.tile(self._idle_poses(now), (count, 1, 1)), np.ones((count, len(self._homes)))
@@ -93,19 +95,19 @@ class TabletopExpert:
         """Moves the imagined hand by one step, and gives the gripper's command."""
         has_block = np.linalg.norm(hand.position_m - hand.block_m) < 0.025
         is_holding = has_block and hand.opening < self._grasp_opening + 0.06
-        before_m = hand.position_m.copy()
+        before_m, grasp_height_m = hand.position_m.copy(), plate_m[2] + _GRASP_HEIGHT_M
+        place_m = plate_m + np.array([0, 0, PLATE_HEIGHT_M + BLOCK_SIDE_M / 2 + 0.001])
         if is_holding:
-            place_m = plate_m + np.array([0, 0, PLATE_HEIGHT_M + BLOCK_SIDE_M / 2 + 0.001])
             command = float(self._approach(hand, place_m + hand.position_m - hand.block_m, hand.yaw_rad) < 0.008)
             hand.block_m += hand.position_m - before_m
-        elif is_on_plate(hand.block_m * [1, 1, 0] + [0, 0, PLATE_HEIGHT_M + BLOCK_SIDE_M / 2], plate_m):
+        elif is_on_plate(np.append(hand.block_m[:2], place_m[2]), plate_m):
             command = 1.0
             if hand.opening > self._grasp_opening + 0.2:
                 hand.position_m[2] += np.clip(
-                    _GRASP_HEIGHT_M + _LIFT_M - hand.position_m[2], 0, _SPEED_M_S * self._step_s
+                    grasp_height_m + _LIFT_M - hand.position_m[2], 0, _SPEED_M_S * self._step_s
                 )
         else:
-            grasp_m = np.append(hand.block_m[:2], _GRASP_HEIGHT_M)
+            grasp_m = np.append(hand.block_m[:2], grasp_height_m)
             miss_m = self._approach(hand, grasp_m, block_yaw_rad)
             is_empty = hand.opening < self._grasp_opening - 0.15
             command = float(is_empty or miss_m > (0.008 if hand.opening > _OPEN else 0.016))

@@ -20,7 +20,6 @@ class TwinParameters(Options):
 
 
 class TrialParameters(ConsoleParameters):
-    seed: int = Field(ge=0, description="The twin's seed.")
     trials: int = Field(gt=0, description="How many to run.")
     instruction: str | None = Field(default=None, description="For every trial. Default: each scene's own.")
 

@@ -1,11 +1,12 @@
 """Builds the tabletop: a profile's arms from their kinematics, with blocks, a mug, a plate and cameras."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from anchor_align_ros.errors import InputError, unknown
+from anchor_align_ros.errors import unknown
 from anchor_align_ros.robot import poses
 from anchor_align_ros.robot.arms import Arm, ArmModel, Placement
 from anchor_align_ros.robot.profile import RobotProfile
@@ -36,6 +37,14 @@ def build_of(profile: RobotProfile) -> Build:
     return BUILDS[model.name]
 
 
+def table_placement(profile: RobotProfile) -> Placement:
+    """Level, between the bases and facing as the first does, at their height or else just under the workspace."""
+    bases = [arm.base for arm in profile.robot.arms]
+    x, y, z = np.mean([base.xyz_m for base in bases], axis=0).tolist()
+    z = min(z, profile.limits.workspace_min_m[2] - 0.005)
+    return Placement(xyz_m=(x, y, z), rpy_rad=(0, 0, bases[0].rpy_rad[2]))
+
+
 def build_model(profile: RobotProfile, image_size_px: tuple[int, int]) -> Any:
     build, spec = build_of(profile), mujoco.MjSpec()
     assert profile.robot.model is not None
@@ -48,17 +57,15 @@ def build_model(profile: RobotProfile, image_size_px: tuple[int, int]) -> Any:
     visual.global_.offwidth, visual.global_.offheight = image_size_px
     visual.quality.offsamples, visual.quality.numslices, visual.quality.numstacks = 0, 14, 4
     visual.headlight.ambient, visual.headlight.diffuse, visual.headlight.specular = [0.5] * 3, [0.5] * 3, [0] * 3
+    table = spec.worldbody.add_body(**_placed(table_placement(profile)))
+    table.add_geom(type=_SHAPES.mjGEOM_PLANE, size=[1.5, 1.5, 3], rgba=[0.62, 0.52, 0.4, 1], **_THING)
     _add_things(spec.worldbody)
-    mounts = {"primary": (spec.worldbody, _View(*build.primary_view_m, (0, 0, 1), 48))}
-    for arm in profile.robot.arms:
-        hand = _add_arm(spec, arm, profile.robot.model, build)
-        name = f"{arm.name}_wrist" if len(profile.robot.arms) > 1 else "wrist"
-        side = build.wrist_camera_x_m
-        mounts[name] = hand, _View((side, 0, -0.08), (0, 0, 0.05), (side, 0, 0), 75)
-    for camera in profile.camera_names:
-        if camera not in mounts:
-            raise InputError(f"The twin has the cameras {', '.join(mounts)}, but the profile names {camera!r}.")
-        _add_camera(camera, *mounts[camera])
+    side = build.wrist_camera_x_m
+    wrist_view = _View((side, 0, -0.08), (0, 0, 0.05), (side, 0, 0), 75)
+    wrists = [(_add_arm(spec, arm, profile.robot.model, build), wrist_view) for arm in profile.robot.arms]
+    mounts = [(table, _View(*build.primary_view_m, (0, 0, 1), 48)), *wrists]
+    for camera, mount in zip(profile.camera_names, cycle(mounts)):
+        _add_camera(camera, *mount)
     return spec.compile()
 
 
@@ -68,7 +75,6 @@ def _placed(placement: Placement) -> dict[str, Any]:
 
 
 def _add_things(world: Any) -> None:
-    world.add_geom(type=_SHAPES.mjGEOM_PLANE, size=[1.5, 1.5, 3], rgba=[0.62, 0.52, 0.4, 1], **_THING)
     plate = world.add_body(name="plate", mocap=True)
     size = [PLATE_RADIUS_M, PLATE_HEIGHT_M, 0]  # half of it lies in the table
     plate.add_geom(type=_SHAPES.mjGEOM_CYLINDER, size=size, rgba=[0.95, 0.95, 0.95, 1], **_GHOST)

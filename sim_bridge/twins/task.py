@@ -12,7 +12,7 @@ SCENE_CHANNELS = tuple(f"{thing}_{part}" for thing in (*BLOCK_COLOURS, "plate") 
 _SPACING_M = 0.105  # an open hand fits between any two things
 _PLATE_SPACING_M = 0.125
 
-Region = tuple[tuple[float, float], tuple[float, float]]  # the low and the high corner on the table
+Region = tuple[tuple[float, float], tuple[float, float]]  # the low and the high corner, in the table's frame
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Layout:
 
 def is_on_plate(block_m: np.ndarray, plate_m: np.ndarray) -> bool:
     is_over = np.linalg.norm(block_m[:2] - plate_m[:2]) < PLATE_RADIUS_M - BLOCK_SIDE_M / 2
-    return bool(is_over and abs(block_m[2] - PLATE_HEIGHT_M - BLOCK_SIDE_M / 2) < 0.003)
+    return bool(is_over and abs(block_m[2] - plate_m[2] - PLATE_HEIGHT_M - BLOCK_SIDE_M / 2) < 0.003)
 
 
 def named_colour(instruction: str) -> str | None:

@@ -1,7 +1,5 @@
 """Runs and judges trials on a twin, in the operator's place."""
 
-from pathlib import Path
-
 from rclpy.node import Node
 
 from anchor_align_ros.nodes.arm_client import ArmClient, Trials
@@ -16,14 +14,15 @@ from sim_bridge.twins.twin_client import TwinClient
 
 def _run_trials(client: ArmClient, parameters: TrialParameters) -> None:
     profile, twin = load_robot_profile(parameters.profile), TwinClient(client)
-    trials = Trials(client, profile, Path(parameters.out).expanduser(), parameters.checkpoint)
+    trials = Trials(client, profile, parameters)
     twin.wait_until_up()
     for episode in range(parameters.trials):
         instruction = twin.begin_trial(episode, parameters.instruction)
         success = twin.play_trial(named_colour(instruction), TIME_LIMIT_S)
-        trials.judge(success, parameters.seed)
+        trials.judge(success)
         outcome = f"{'solved' if success else 'not solved'} after {float(client.arm['trial.duration_s']):.1f} s"
-        print(f"[{episode + 1}/{parameters.trials}] {instruction}: {outcome}. {client.arm['fault']}", flush=True)
+        cause = "" if success else client.arm["fault"] or f"A trial may last {TIME_LIMIT_S} s."
+        print(f"[{episode + 1}/{parameters.trials}] {instruction}: {outcome}. {cause}".strip(), flush=True)
     print(f"{trials.successes} of {trials.count} trials solved. They are in {trials.log.path}", flush=True)
 
 

@@ -113,6 +113,7 @@ class TwinNode(Node):
             executor.wake()
             for thread in threads:
                 thread.join()
+            executor.shutdown()
 
     def _step(self) -> None:
         with self._lock:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from anchor_align_ros.robot.kinematics import placement_matrix
 from anchor_align_ros.robot.profile import RobotProfile
-from sim_bridge.twins.scene import PHYSICS_STEP_S, build_model, build_of, mujoco
+from sim_bridge.twins.scene import PHYSICS_STEP_S, build_model, build_of, mujoco, table_placement
 from sim_bridge.twins.task import BLOCK_COLOURS, BLOCK_SIDE_M, SCENE_CHANNELS, Layout, is_on_plate
 
 IMAGE_SIZE_PX = (256, 256)
@@ -79,11 +80,15 @@ class World:
         mujoco.mj_resetData(self.model, self.data)
         for simulated, arm in zip(self.arms, self.profile.robot.arms, strict=True):
             simulated.place(np.array(arm.home))
+        table = table_placement(self.profile)
+        world_from_table = placement_matrix(table)
         for name, (x, y, yaw) in self.layout.places.items():
+            position_m = (world_from_table @ [x, y, 0 if name == "plate" else BLOCK_SIDE_M / 2, 1])[:3]
             if name == "plate":
-                self.data.mocap_pos[0] = x, y, 0
+                self.data.mocap_pos[0] = position_m
             else:
-                self.data.joint(name).qpos = x, y, BLOCK_SIDE_M / 2, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)
+                half_turn = (yaw + table.rpy_rad[2]) / 2
+                self.data.joint(name).qpos = *position_m, np.cos(half_turn), 0, 0, np.sin(half_turn)
         mujoco.mj_forward(self.model, self.data)
 
     def step(self, duration_s: float) -> None:

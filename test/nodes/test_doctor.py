@@ -49,7 +49,7 @@ def test_a_badly_set_up_lab_gets_a_fix_for_each_finding(probe):
         while not stop.wait(0.2):
             stamp_ns = probe.get_clock().now().nanoseconds
             probe.cameras["primary"].publish(image_message(np.full((8, 8, 3), 99, np.uint8), stamp_ns, ""))
-            joints.publish(joint_state_message(dict.fromkeys(XARM.robot.arms[0].joints, 0), stamp_ns))
+            joints.publish(joint_state_message(dict.fromkeys(XARM.robot.arms[0].joints, 52), stamp_ns))
 
     examination, publisher = Examination(probe, XARM), threading.Thread(target=publish)
     publisher.start()
@@ -63,6 +63,7 @@ def test_a_badly_set_up_lab_gets_a_fix_for_each_finding(probe):
         ("warning", "camera primary", "fastdds.xml"),
         ("error", "camera wrist", "cameras/primary/color/image_raw"),
         ("error", "arm joints", "report_type:=dev"),
+        ("error", "arm joints", "joint1 reads 52"),
         ("warning", "arm gripper", "Not checked"),
         ("error", "xarm services", "xarm/get_gripper_position"),
     ]:

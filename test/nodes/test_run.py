@@ -10,6 +10,7 @@ import termios
 import time
 from pathlib import Path
 
+import pyte
 import pytest
 
 from anchor_align_ros.robot.profile_files import load_robot_profile
@@ -31,7 +32,7 @@ def test_the_expert_solves_a_trial_through_the_whole_graph(anchor_align, tmp_pat
     [trial] = lines_of(out / "episodes.jsonl")
     assert (trial["success"], trial["fault"], trial["seed"], len(trial["trajectory_sha256"])) == (True, None, 7, 64)
     header, *log = lines_of(out / "motion.jsonl")
-    assert (header["format_version"], header["profile"]["name"]) == (1, name)
+    assert (header["format_version"], header["profile"]["name"]) == (1, "my robot")
     modes = [line["mode"] for line in log if "mode" in line]
     assert modes[:4] == ["connecting", "disabled", "starting", "running"]
     assert ("parking" in modes, modes[-1]) == (name == "yam_bimanual", "closed")
@@ -40,19 +41,23 @@ def test_the_expert_solves_a_trial_through_the_whole_graph(anchor_align, tmp_pat
 
 class Terminal:
     def __init__(self, *arguments):
-        self._ours, self.theirs = pty.openpty()
-        self.screen = ""
+        self.ours, self.theirs = pty.openpty()
+        self.screen = self.everything = ""
         command = [Path(sys.executable).with_name("anchor-align"), *map(str, arguments)]
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.theirs)
         self.process = subprocess.Popen(command, env=os.environ | {"COLUMNS": "300", "TERM": "xterm"}, **streams)
 
     def expect(self, words, after=""):
         self.screen, deadline_s = "", time.monotonic() + PATIENCE_S
-        os.write(self._ours, after.encode())
+        os.write(self.ours, after.encode())
         while words not in self.screen:
             assert time.monotonic() < deadline_s, self.screen[-2000:]
-            if select.select([self._ours], [], [], 0.1)[0]:
-                self.screen += os.read(self._ours, 65536).decode(errors="replace")
+            self.read()
+
+    def read(self):
+        if select.select([self.ours], [], [], 0.1)[0]:
+            text = os.read(self.ours, 65536).decode(errors="replace")
+            self.screen, self.everything = self.screen + text, self.everything + text
 
 
 def test_an_operator_runs_a_checkpoint_by_keys(tmp_path):
@@ -72,7 +77,7 @@ def test_an_operator_runs_a_checkpoint_by_keys(tmp_path):
         terminal.expect("Type the instruction", after="i")
         terminal.expect("now: lift the [bold]mug é", after="lift the [bold]mugs\x7f é\n")
         terminal.expect(" 3 chunks played", after="e")
-        terminal.expect("DISABLED", after=" ")
+        terminal.expect("DISABLED", after="\x1a")  # Ctrl-Z
         terminal.expect("Recorded a failure", after="n")
         terminal.expect("A new scene", after="r")
         terminal.expect("HOMING", after="h")
@@ -83,6 +88,29 @@ def test_an_operator_runs_a_checkpoint_by_keys(tmp_path):
     assert termios.tcgetattr(terminal.theirs)[3] & termios.ECHO
     _, trial = lines_of(tmp_path / "episodes.jsonl")
     assert (trial["episode"], trial["instruction"], trial["success"]) == (1, "lift the [bold]mug é", False)
+    assert (trial["sim"], trial["dry_run"], trial["seed"]) == (True, False, 7)
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "keys", "words", "status"),
+    [("/no/such", "", "is not a folder", 2), ("expert", "q", "The arm is closed", 0)],
+)
+def test_the_nodes_output_is_not_drawn_over(tmp_path, checkpoint, keys, words, status):
+    terminal = Terminal("run", "--profile", "yam_bimanual", "--checkpoint", checkpoint, "--sim", "--out", tmp_path)
+    try:
+        terminal.expect("DISABLED" if keys else "")
+        terminal.expect(words, after=keys)
+        screen = pyte.Screen(300, 200)
+        while terminal.process.poll() is None or select.select([terminal.ours], [], [], 0)[0]:
+            terminal.read()
+    finally:
+        terminal.process.kill()
+    pyte.Stream(screen).feed(terminal.everything)
+    assert words in "".join(screen.display)
+    assert (sum(line.startswith("judged") for line in screen.display) <= 1, terminal.process.returncode) == (
+        True,
+        status,
+    )
 
 
 def test_a_checkpoint_for_another_robot_ends_the_graph_with_its_cause(anchor_align, checkpoint, tmp_path):

@@ -37,6 +37,8 @@ def test_a_benchmarks_profile_cannot_drive_an_arm():
         ({"limits": None}, "limits"),
         ({"limits": {"max_speed_m_s": True}}, "max_speed_m_s: it must be a number"),
         ({"limits": {"max_speed_m_s": float("inf")}}, "finite"),
+        ({"limits": {"max_speed_m_s": 250}}, "max_speed_m_s: Input should be less than or equal to 2"),
+        ({"playback": {"replan_s": 3}}, "chunk_timeout_s must be"),
         ({"limits": {"workspace_max_m": [650, 350, 500]}}, "metres above"),
         ({"action": {"channels": ["gripper", "x", "y", "z", "rx", "ry", "rz"]}}, "leave them out"),
         ({"action": {"space": "joints"}}, "rotation must be none"),
@@ -60,7 +62,7 @@ def test_an_extension_changes_only_what_it_names(tmp_path):
         load_robot_profile("xarm7"),
     )
     assert mine.limits == shipped.limits.model_copy(update={"max_speed_m_s": 0.1})
-    assert mine.robot == shipped.robot
+    assert (mine.name, mine.robot) == ("my robot", shipped.robot)
 
 
 def test_the_vendors_home_is_refused(tmp_path):

@@ -14,6 +14,8 @@ from sim_bridge.tabletop import TabletopEpisode
 from sim_bridge.twins.cell import Cell
 from sim_bridge.twins.task import BLOCK_COLOURS, BUILDS, Layout
 
+from arm_rig import write_profile
+
 
 def play(name, seed, latency_s, policy=None, instruction=None):
     profile = load_robot_profile(name)
@@ -83,3 +85,12 @@ def test_only_stop_and_infer_playback_pauses(tmp_path):
     assert figures["overlapped"]["mean_pauses"] == 0
     assert figures["stop and infer"]["mean_pauses"] >= 4
     assert (tmp_path / "speed.png").stat().st_size
+
+
+def test_the_table_goes_where_a_profile_puts_its_arm(tmp_path):
+    arm = load_robot_profile("xarm7").robot.arms[0].model_dump(mode="json")
+    arm["base"] = {"xyz_m": [1, 0.5, 0.75], "rpy_rad": [0, 0, 1.2]}
+    limits = {"workspace_min_m": [0.6, 0.5, 0.755], "workspace_max_m": [1.6, 1.3, 1.3]}
+    cameras = [{"name": name, "topic": name} for name in ("overhead", "hand", "side")]
+    cell, rollout = play(write_profile(tmp_path, robot={"arms": [arm]}, limits=limits, cameras=cameras), 0, 0.1)
+    assert (rollout.success, cell.twin.audit.violations) == (True, {})
