@@ -14,7 +14,7 @@ from anchor_align_ros.robot.action_space import ArmState
 from anchor_align_ros.robot.limits import ArmLimits
 
 # Timeouts trip a little early, so that the stop itself falls within them.
-TIMEOUT_SHARE = 0.9
+TIMEOUT_SHARE = 0.8
 HEARTBEAT_PERIOD_S = 0.05
 _CLOCK_JUMP_S = 0.1
 # Shares of the lead limits. A soft arm rests a little off its command.
@@ -68,7 +68,7 @@ class PolicyWatchdog:
         age_s = (self._clock.stamp_ns() - heartbeat.observed_ns) / NS_PER_S
         if -_CLOCK_JUMP_S < age_s < TIMEOUT_SHARE * max_age_s:
             return
-        if self._clock.steady_s() - self._heard_s > max_age_s / 2:
+        if self._clock.steady_s() - self._heard_s > max_age_s / 3:
             raise ArmFault("The policy node has gone silent. It has died, frozen or been deactivated.")
         if age_s < 0:
             raise ArmFault("The policy's observations are stamped in the future. Synchronise the clocks.")
