@@ -80,10 +80,9 @@ class ServoDriver:
     def start(self, kind: CommandKind) -> Steps:
         yield from self._peer.wait_until_stopped()
         if self._xarm is not None:
-            yield from self._xarm.gripper.start()
             if not self._xarm.is_in(xarm_codes.SERVO):  # as after an error; ros2_control then restarts by itself
                 yield from self._xarm.enter(xarm_codes.SERVO)
-            yield from self._xarm.gripper.connect()
+            yield from self._xarm.gripper.start()
         if kind == "pose":  # Servo drops every command until it has been given a type
             yield from self._peer.ask("switch_command_type", command_type=_POSE_COMMANDS)
         yield from self._peer.ask("pause_servo", data=kind != "pose")

@@ -61,9 +61,8 @@ class XArmDriver:
         mode = codes.CARTESIAN_REPLANNING if kind == "pose" else codes.JOINT_REPLANNING
         yield from self._peer.wait_until_stopped()
         self._tool_from_tcp()
-        yield from self._gripper.start()
         yield from self._controller.enter(mode)
-        yield from self._gripper.connect()  # its poll may have waited behind the brakes
+        yield from self._gripper.start()
         self._mode = mode
 
     def is_ready(self) -> bool:

@@ -65,8 +65,11 @@ class XArmController:
 
     def recover(self) -> Steps:
         """An error that outlasts this is latched again."""
+        had_error = self.report["err"]
         yield from self.peer.ask("clean_error")
         yield from self.peer.ask("clean_warn")
+        if had_error:  # the vendor's order: the motors before the tool. The arm stays stopped
+            yield from self.peer.ask("motion_enable", id=codes.ALL_JOINTS, data=1)
         yield from self.gripper.recover()
         yield from self._wait_for_slow_report()
 

@@ -42,6 +42,7 @@ class XArmGripper:
         yield from self._peer.ask("set_gripper_mode", data=0)
         yield from self._peer.ask("set_gripper_enable", data=1)
         yield from self._peer.ask("set_gripper_speed", data=_SPEED_RPM)
+        yield from self.connect()  # the last poll may have waited behind the brakes
         self._sent_pulses = math.nan
 
     def recover(self) -> Steps:

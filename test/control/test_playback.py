@@ -91,8 +91,8 @@ def test_a_new_instruction_ends_the_plan_and_drops_what_was_observed_before():
     rig.send_chunk(rig.line(), latency_s=0.1)
     rig.run(0.02)
     rig.has_cameras = False
-    rig.controller.watchdog.hear(Heartbeat(rig.clock.stamp_ns(), instruction_since_ns=rig.clock.stamp_ns()))
-    rig.run(0.4)
+    since_ns = rig.clock.stamp_ns()
+    rig.run(0.4, lambda: rig.controller.watchdog.hear(Heartbeat(rig.clock.stamp_ns(), instruction_since_ns=since_ns)))
     assert rig.mode == Mode.RUNNING
     assert rig.controller.run.chunks_dropped == 1
     assert speeds_m_s(rig)[-1] < 1e-3

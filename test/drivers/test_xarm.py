@@ -72,7 +72,8 @@ def test_recovery_clears_the_error_and_restarts_from_the_measured_pose():
     rig.assert_stopped("C31: a collision")
     rig.controller.clear()
     rig.settle()
-    assert [service for service, _ in rig.requests[-3:]] == ["clean_error", "clean_warn", "clean_gripper_error"]
+    services = [service for service, _ in rig.requests[-4:]]
+    assert (services, rig.xarm.state) == (["clean_error", "clean_warn", "motion_enable", "clean_gripper_error"], 4)
     rig.enable()
     np.testing.assert_allclose(rig.path_m[-1], rig.twin.world.arms[0].tool_position_m, atol=1e-4)
 
