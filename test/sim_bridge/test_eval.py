@@ -129,7 +129,7 @@ def test_the_graph_that_the_launch_file_is_told_to_run(start, tmp_path):
 
     holder = start(*describe, json.dumps(values | {"episodes": "1", "max_steps": "8"}))
     graph = json.loads(holder.process.stdout.readline())
-    assert [node["ends_graph"] for node in graph["nodes"]] == [False, True]
+    assert [node["on_exit"] for node in graph["nodes"]] == ["fail", "finish"]
     policy, bridge = (start(*node["command"], **graph["environment"]) for node in graph["nodes"])
     bridge.succeed()
     policy.process.send_signal(signal.SIGINT)

@@ -14,7 +14,7 @@ class Recorder:
     """Plays fixed chunks, and keeps what it was shown."""
 
     def __init__(self, actions):
-        self.actions, self.seen = actions, {}
+        self.actions, self.seen, self.details = actions, {}, {}
 
     def begin_episode(self, instruction):
         self.instruction = instruction
