@@ -34,7 +34,7 @@ from anchor_align_ros.observation.streams import pose_readings, stamp_ns_of
 from anchor_align_ros.robot.profile import RobotProfile, pose_channels
 from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
 
-_DISCOVERY_S = 1.5
+_DISCOVERY_S, _SLOW_DISCOVERY_S = 1.5, 4.0  # a node whose first announcement is missed repeats it after 3 s
 _JOINT_SLACK_RAD, _POSE_SLACK_M = 0.25, 0.3
 _VENDOR_GRIPPER_JOINT = "drive_joint"
 _SEGMENT_FIX = f"Start its driver with FASTRTPS_DEFAULT_PROFILES_FILE={CONFIG_FOLDER / 'fastdds.xml'}."
@@ -64,7 +64,10 @@ class Examination:
         self._add(message, pose_readings(arm, message))
 
     def listen(self, duration_s: float) -> None:
+        vendors_channels = [names[0] for _, names, is_ours in self._state_groups() if not is_ours]
+        expected = [*self._profile.camera_names, *vendors_channels]
         self.client.until(lambda: False, _DISCOVERY_S)
+        self.client.until(lambda: all(self._samples[name] for name in expected), _SLOW_DISCOVERY_S)
         self._samples.clear()
         self._frames.clear()
         self.client.until(lambda: False, duration_s)
