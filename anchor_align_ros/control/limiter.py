@@ -43,9 +43,6 @@ class Limiter:
         """`target`, drawn back towards the arm if its `lead` is too large."""
         return target if lead <= 1 else self._space.moved(measured, self._space.step_between(measured, target) / lead)
 
-    def is_still(self) -> bool:
-        return self._travel_s(self._velocity) < 0.01
-
     def follow(self, target: np.ndarray) -> np.ndarray:
         error = self._space.step_between(self.command, target)
         # Slow enough to brake at the target, so the command never overshoots and has to turn back.
