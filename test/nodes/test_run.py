@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import subprocess
 import sys
@@ -47,10 +48,11 @@ class Terminal:
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.theirs)
         self.process = subprocess.Popen(command, env=os.environ | {"COLUMNS": "300", "TERM": "xterm"}, **streams)
 
-    def expect(self, words, after=""):
+    def expect(self, pattern, after=""):
+        """The screen is drawn five times a second, so only what lasts is sure to be seen."""
         self.screen, deadline_s = "", time.monotonic() + PATIENCE_S
         os.write(self.ours, after.encode())
-        while words not in self.screen:
+        while not re.search(pattern, self.screen):
             assert time.monotonic() < deadline_s, self.screen[-2000:]
             self.read()
 
@@ -75,17 +77,18 @@ def test_an_operator_runs_a_checkpoint_by_keys(tmp_path):
         terminal.expect("no new trial", after="y")
         terminal.expect("Stopped.", after="pasted text never enables")
         terminal.expect("Type the instruction", after="i")
-        terminal.expect("now: lift the [bold]mug é", after="lift the [bold]mugs\x7f é\n")
-        terminal.expect(" 3 chunks played", after="e")
+        terminal.expect(r"now: lift the \[bold\]mug é", after="lift the [bold]mugs\x7f é\n")
+        terminal.expect(r" ([3-9]|\d\d+) chunks played", after="e")
         terminal.expect("DISABLED", after="\x1a")  # Ctrl-Z
         terminal.expect("Recorded a failure", after="n")
         terminal.expect("A new scene", after="r")
-        terminal.expect("HOMING", after="h")
+        terminal.expect("last request was: home", after="h")
         terminal.expect("closed", after="q")
         assert terminal.process.wait(PATIENCE_S) == 0
     finally:
         terminal.process.kill()
     assert termios.tcgetattr(terminal.theirs)[3] & termios.ECHO
+    assert "homing" in [line.get("mode") for line in lines_of(tmp_path / "motion.jsonl")]
     _, trial = lines_of(tmp_path / "episodes.jsonl")
     assert (trial["episode"], trial["instruction"], trial["success"]) == (1, "lift the [bold]mug é", False)
     assert (trial["sim"], trial["dry_run"], trial["seed"]) == (True, False, 7)
