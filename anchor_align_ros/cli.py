@@ -15,8 +15,12 @@ def _group(kind: str, description: str) -> typer.Typer:
 
 
 def main() -> None:
-    app = _group("command", "Run and evaluate Anchor-Align robot policies.")
+    app = _group("command", "From demonstrations to Anchor-Align robot policies.")
     app.add_typer(_group("speed_test", "Measure speed on this machine."), name="bench")
     interrupt_on_stop_signals()
     with exit_on_error():
         app()
+
+
+if __name__ == "__main__":
+    main()

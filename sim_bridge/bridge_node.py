@@ -15,6 +15,7 @@ from sensor_msgs.msg import Image, JointState
 from trajectory_msgs.msg import JointTrajectory
 
 from anchor_align_ros.errors import GraphError, InputError
+from anchor_align_ros.names import POLICY_NODE
 from anchor_align_ros.nodes.diagnostics import DETAIL_PREFIX, DIAGNOSTICS_TOPIC
 from anchor_align_ros.nodes.messages import (
     LOCKSTEP_QOS,
@@ -24,7 +25,6 @@ from anchor_align_ros.nodes.messages import (
     joint_state_message,
     time_message,
 )
-from anchor_align_ros.nodes.names import POLICY_NODE
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
 from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.observation.streams import NS_PER_S, stamp_ns_of

@@ -8,6 +8,7 @@ MOVING_OR_IDLE = (1, 2)
 ALL_JOINTS = 8
 GRIPPER_OPEN_PULSES = 850
 NO_SOLUTION_WARNING = 14
+RATE_ADVICE = "Start xarm_api's driver with report_type:=dev."
 
 _RETURNS = {
     1: "an error is uncleared",

@@ -7,7 +7,6 @@ from anchor_align_ros.drivers.xarm_gripper import GRIPPER_SERVICES, XArmGripper
 from anchor_align_ros.errors import ArmFault
 
 CONTROLLER_SERVICES = ("motion_enable", "set_mode", "set_state", "clean_error", "clean_warn", *GRIPPER_SERVICES)
-RATE_ADVICE = "Start xarm_api's driver with report_type:=dev."
 _SLOW_REPORT_S = 0.3  # the SDK learns of modes and error codes at only 5 Hz
 
 
@@ -20,7 +19,7 @@ class XArmController:
 
     def connect(self, services: tuple[str, ...], advice: str) -> Steps:
         yield from self.peer.wait_for_services(services, advice)
-        yield from self.peer.wait_for_reports(self._take_reports, RATE_ADVICE)
+        yield from self.peer.wait_for_reports(self._take_reports, codes.RATE_ADVICE)
         for _ in self.gripper.connect():
             self._take_reports()
             yield

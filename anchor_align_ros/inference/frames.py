@@ -3,19 +3,16 @@
 Ordinary decoders and resizers are close to it but not equal, and that moves the actions.
 """
 
-import io
 from functools import lru_cache
 
 import numpy as np
-import simplejpeg
-from PIL import Image
 from scipy import sparse
 
 from anchor_align_ros.errors import InputError
+from anchor_align_ros.observation.pixels import decode_stored, encode_jpeg, resize_square
 
 MAX_SIDE_PX = 8192
 CROP_AREA = 0.9
-_JPEG_QUALITY = 95
 _LANCZOS_RADIUS = 3
 _f32 = np.float32
 
@@ -32,22 +29,17 @@ def check_frame(camera: str, frame: np.ndarray) -> None:
         )
 
 
-def prepare_frame(frame: np.ndarray, size_px: int) -> np.ndarray:
-    """Upright RGB uint8 of any size to (size, size, 3) uint8."""
-    if frame.shape[:2] != (size_px, size_px):
-        frame = resize_lanczos(jpeg_round_trip(frame), size_px)
-    return centre_crop(frame)
-
-
-def jpeg_round_trip(frame: np.ndarray) -> np.ndarray:
-    """Training frames were stored as JPEG. TensorFlow decodes with the fast DCT, which Pillow does not offer."""
-    encoded = io.BytesIO()
-    Image.fromarray(frame).save(encoded, "JPEG", quality=_JPEG_QUALITY, subsampling="4:2:0")
-    return simplejpeg.decode_jpeg(encoded.getvalue(), fastdct=True, fastupsample=False)
+def prepare_frame(frame: np.ndarray, size_px: int, stored_px: int | None = None) -> np.ndarray:
+    """Upright RGB uint8 of any size to (size, size, 3) uint8. `stored_px` is the size of the training frames."""
+    if stored_px or frame.shape[:2] != (size_px, size_px):
+        frame = decode_stored(encode_jpeg(resize_square(frame, stored_px) if stored_px else frame))
+    return centre_crop(resize_lanczos(frame, size_px))
 
 
 def resize_lanczos(frame: np.ndarray, size_px: int) -> np.ndarray:
     """Antialiased, ignoring the aspect ratio, vertical pass first, rounded once at the end."""
+    if frame.shape[:2] == (size_px, size_px):
+        return frame
     pixels = frame.astype(_f32)
     for _ in range(2):
         resized = _lanczos_weights(len(pixels), size_px) @ pixels.reshape(len(pixels), -1)

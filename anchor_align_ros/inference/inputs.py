@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.frames import check_frame, prepare_frame
+from anchor_align_ros.instructions import check_instruction_text, instruction_too_long
 from anchor_align_ros.model.statistics import Bounds
 from anchor_align_ros.model.tokenizer import ChatTokenizer
 
 QUESTION = "What action should the robot take to {}?"
 MAX_PROMPT_TOKENS = 256
-MAX_INSTRUCTION_CHARACTERS = 4096
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,17 @@ class InputEncoder:
     image_px: int
     tokenizer: ChatTokenizer
     state_bounds: Bounds
+    stored_image_px: int | None = None
 
     def __call__(self, images: Mapping[str, ArrayLike], state: ArrayLike, instruction: str) -> ModelInput:
         prompt_ids, normalised_state = self.prompt_ids(instruction), self._state(state)
         return ModelInput(self._frames(images), prompt_ids, normalised_state)
 
     def prompt_ids(self, instruction: str) -> list[int]:
-        if not isinstance(instruction, str) or not instruction.strip():
-            raise InputError("The instruction is empty or not text. Say what to do, as in 'pick up the mug'.")
-        if len(instruction) > MAX_INSTRUCTION_CHARACTERS:
-            raise _too_long(len(instruction), "characters", MAX_INSTRUCTION_CHARACTERS)
-        if any("\ud800" <= character <= "\udfff" for character in instruction):
-            raise InputError("The instruction has bytes that are not Unicode text. Pass it as UTF-8.")
+        check_instruction_text(instruction)
         ids = self.tokenizer.encode_question(QUESTION.format(instruction.lower()))
         if len(ids) > MAX_PROMPT_TOKENS:
-            raise _too_long(len(ids), "tokens with its prompt", MAX_PROMPT_TOKENS)
+            raise instruction_too_long(len(ids), "tokens with its prompt", MAX_PROMPT_TOKENS)
         return ids
 
     def _frames(self, images: Mapping[str, ArrayLike]) -> np.ndarray:
@@ -59,7 +55,7 @@ class InputEncoder:
             raise InputError(f"An image is not an array ({error}). Pass NumPy arrays.") from None
         for camera, frame in zip(self.cameras, frames, strict=True):
             check_frame(camera, frame)
-        return np.stack([prepare_frame(frame, self.image_px) for frame in frames])
+        return np.stack([prepare_frame(frame, self.image_px, self.stored_image_px) for frame in frames])
 
     def _state(self, state: ArrayLike) -> np.ndarray:
         size = len(self.state_bounds.q01)
@@ -76,7 +72,3 @@ class InputEncoder:
             indices = np.flatnonzero(~np.isfinite(values)).tolist()
             raise InputError(f"The state is NaN or infinite at {indices}. Check the sensor that reports it.")
         return self.state_bounds.normalise(values)
-
-
-def _too_long(count: int, unit: str, limit: int) -> InputError:
-    return InputError(f"The instruction is too long: {count} {unit}, and the limit is {limit}. Shorten it.")

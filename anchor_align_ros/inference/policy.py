@@ -36,7 +36,10 @@ class Policy:
             "precision": str(dtype).removeprefix("torch."),
             "statistics_key": checkpoint.statistics_key,
         }
-        self._encode = InputEncoder(self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio)
+        stored_px = self.profile.image_size_px if self.profile else None
+        self._encode = InputEncoder(
+            self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio, stored_px
+        )
         # A caller's autocast must not change the chosen precision.
         self._exact = partial(torch.autocast, device.type, enabled=False)
         with self._exact():

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from anchor_align_ros.errors import InputError
+from anchor_align_ros.names import COMMAND_PREFIX
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 from anchor_align_ros.robot.profile import RobotProfile
 
 if TYPE_CHECKING:
     from anchor_align_ros.inference.chunk_policy import ChunkPolicy
-
-COMMAND_PREFIX = "command."
 
 
 def command_readings(arms: ActionSpace, commanded: ArmState) -> dict[str, float]:

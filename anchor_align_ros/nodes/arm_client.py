@@ -13,8 +13,7 @@ from std_srvs.srv import Trigger
 
 from anchor_align_ros.episode_log import EpisodeLog
 from anchor_align_ros.errors import ArmFault, GraphError
-from anchor_align_ros.nodes.messages import facts_of
-from anchor_align_ros.nodes.names import (
+from anchor_align_ros.names import (
     ARM_NODE,
     ARM_SERVICES,
     HEARTBEAT_TOPIC,
@@ -22,6 +21,7 @@ from anchor_align_ros.nodes.names import (
     POLICY_NODE,
     STATUS_TOPIC,
 )
+from anchor_align_ros.nodes.messages import facts_of
 from anchor_align_ros.nodes.robot_graph import made_output_folder
 from anchor_align_ros.nodes.robot_options import ConsoleParameters
 from anchor_align_ros.robot.profile import RobotProfile

@@ -21,10 +21,10 @@ from anchor_align_ros.drivers.link import LinkTransport, domain_address
 from anchor_align_ros.drivers.moveit_planner import PLANNER_LINK, MoveItPlanner
 from anchor_align_ros.drivers.transport import Transport
 from anchor_align_ros.errors import ArmFault, InputError
+from anchor_align_ros.names import ARM_NODE, ARM_SERVICES, HEARTBEAT_TOPIC
 from anchor_align_ros.nodes.arm_outputs import ArmOutputs
 from anchor_align_ros.nodes.heartbeat import read_heartbeat
 from anchor_align_ros.nodes.messages import chunk_actions
-from anchor_align_ros.nodes.names import ARM_NODE, ARM_SERVICES, HEARTBEAT_TOPIC
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
 from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.nodes.robot_graph import made_output_folder

@@ -15,10 +15,10 @@ from anchor_align_ros.control.controller import ArmController, Mode
 from anchor_align_ros.control.driver import Sent
 from anchor_align_ros.control.motion_log import MotionLog
 from anchor_align_ros.inference.robot_policy import command_readings
+from anchor_align_ros.names import COMMAND_TOPIC, MARKERS_TOPIC, STATUS_TOPIC, pose_command_topic
 from anchor_align_ros.nodes.diagnostics import DIAGNOSTICS_TOPIC
 from anchor_align_ros.nodes.markers import markers
 from anchor_align_ros.nodes.messages import joint_state_message, pose_message, status_message, time_message
-from anchor_align_ros.nodes.names import ARM_NODE, COMMAND_TOPIC, MARKERS_TOPIC, STATUS_TOPIC
 
 _STATUS_PERIOD_S, _DIAGNOSTICS_PERIOD_S = 0.1, 1.0
 
@@ -31,7 +31,7 @@ class ArmOutputs:
         self._readings = node.create_publisher(JointState, profile.state.topic, 10)
         self._command = node.create_publisher(JointState, COMMAND_TOPIC, 10)
         self._poses = [
-            node.create_publisher(PoseStamped, f"{ARM_NODE}/{arm.name}/command_pose", 10) for arm in profile.robot.arms
+            node.create_publisher(PoseStamped, pose_command_topic(arm.name), 10) for arm in profile.robot.arms
         ]
         self._status = node.create_publisher(DiagnosticStatus, STATUS_TOPIC, 10)
         self._diagnostics = node.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)

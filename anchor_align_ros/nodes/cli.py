@@ -1,4 +1,4 @@
-"""`anchor-align run` and `anchor-align doctor`."""
+"""`anchor-align run`, `record` and `doctor`."""
 
 import json
 from dataclasses import asdict
@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from anchor_align_ros.command_options import option_maker
-from anchor_align_ros.errors import needs_extra, validating
+from anchor_align_ros.errors import InputError, needs_extra, validating
 from anchor_align_ros.inference.options import PolicyOptions
-from anchor_align_ros.nodes.robot_options import RobotOptions
+from anchor_align_ros.nodes.robot_options import DemoOptions, HardwareOptions, RecorderParameters, RobotOptions
 from anchor_align_ros.nodes.supervisor import run_graph
 
 _option = option_maker(PolicyOptions, RobotOptions)
+_record_option = option_maker(RecorderParameters, HardwareOptions, DemoOptions)
 
 
 def run(
@@ -39,6 +40,37 @@ def run(
         policy, robot = PolicyOptions.pick(given), RobotOptions.pick(given)
     graph = robot_graph(policy, robot)
     run_graph(graph if robot.trials else with_console(graph, policy, robot))
+
+
+def record(
+    profile: str = _record_option("profile"),
+    out: str = _record_option("out"),
+    instruction: str | None = _record_option("instruction"),
+    robot_ip: str | None = _record_option("robot_ip"),
+    serials: str | None = _record_option("serials"),
+    no_grasp: bool = _record_option("no_grasp"),
+    sim: Annotated[bool, typer.Option("--sim", help="Let the scripted expert record on the arm's twin.")] = False,
+    episodes: int = _record_option("episodes"),
+    seed: int = _record_option("seed"),
+    image_size: int = _record_option("image_size"),
+) -> None:
+    """Record demonstrations as MCAP bags, by keys. You move the arm; this never does."""
+    given = locals()
+    from anchor_align_ros.nodes.robot_graph import load_twin_plugin, recording_graph
+    from anchor_align_ros.recording.takes import Takes
+    from anchor_align_ros.robot.profile_files import load_robot_profile
+
+    with validating("Options"):
+        recorder, hardware, demos = RecorderParameters.pick(given), HardwareOptions.pick(given), DemoOptions.pick(given)
+    if not sim:
+        if demos != DemoOptions():
+            raise InputError("--episodes, --seed and --image-size are for the twin, so they need --sim.")
+        run_graph(recording_graph(recorder, hardware))
+        return
+    if robot_ip or serials or instruction:
+        raise InputError("--sim uses no hardware, and each scene has its own instruction. Leave those options out.")
+    twin_profile = load_robot_profile(profile)
+    load_twin_plugin("demonstrator", twin_profile)(twin_profile, Takes(out), demos)
 
 
 def doctor(

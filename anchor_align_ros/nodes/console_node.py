@@ -11,7 +11,7 @@ from rich.text import Text
 
 from anchor_align_ros.errors import AnchorAlignError
 from anchor_align_ros.nodes.arm_client import ArmClient, Trials
-from anchor_align_ros.nodes.keyboard import Keyboard
+from anchor_align_ros.nodes.keyboard import Draft, Keyboard
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
 from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.nodes.robot_options import ConsoleParameters
@@ -32,7 +32,7 @@ _REDRAW_S, _LINGER_S = 0.2, 0.5
 class Operator:
     def __init__(self, client: ArmClient, trials: Trials):
         self.news = ""
-        self.draft: str | None = None  # the instruction being typed
+        self.draft: Draft | None = None  # the instruction being typed
         self._client, self._trials = client, trials
 
     def press(self, keys: str) -> None:
@@ -54,7 +54,7 @@ class Operator:
             return f"Recorded a {'success' if key == 'y' else 'failure'} in {self._trials.log.path}."
         client.request("stop")  # also before typing, because no key can stop the arm meanwhile
         if key == "i":
-            self.draft = ""
+            self.draft = Draft()
             return "Type the instruction, then Enter. Escape keeps the old one."
         if key == "r" and client.offers("new_scene"):
             client.instruct(client.request("new_scene"))
@@ -63,14 +63,12 @@ class Operator:
 
     def _type(self, keys: str) -> None:
         assert self.draft is not None
-        for key in keys:
-            if key in "\r\n\x1b":
-                instruction, self.draft, self.news = self.draft.strip(), None, "The instruction stays as it was."
-                if key != "\x1b":
-                    self._client.instruct(instruction)
-                    self.news = f"The instruction is now: {instruction}"
-                return  # the rest of a paste is no key
-            self.draft = self.draft[:-1] if key in "\b\x7f" else self.draft + key * key.isprintable()
+        (draft := self.draft).type(keys)
+        if draft.is_done:
+            self.draft, self.news = None, "The instruction stays as it was."
+            if not draft.is_cancelled:
+                self._client.instruct(draft.text)
+                self.news = f"The instruction is now: {draft.text}"
 
     def view(self) -> Table:
         client, arm, trials = self._client, self._client.arm, self._trials
@@ -81,7 +79,7 @@ class Operator:
             "fault": arm.get("fault"),
             "warning": arm.get("warning"),
             "policy": client.policy_state,
-            "instruction": client.policy.get("instruction") if self.draft is None else f"> {self.draft}_",
+            "instruction": client.policy.get("instruction") if self.draft is None else f"> {self.draft.text}_",
             "tool": "tools_m" in arm and f"{arm['tools_m']} m, gripper {arm['grippers']}",
             "trial": f"{float(arm.get('trial.duration_s', 0)):.1f} s, {chunks}",
             "judged": f"{trials.successes} of {trials.count} succeeded",

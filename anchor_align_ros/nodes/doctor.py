@@ -15,8 +15,8 @@ from anchor_align_ros.control.homing import StoredPoses
 from anchor_align_ros.errors import AnchorAlignError, GraphError
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import EXPERT, PolicyOptions
+from anchor_align_ros.names import POLICY_NODE
 from anchor_align_ros.nodes.examination import Examination
-from anchor_align_ros.nodes.names import POLICY_NODE
 from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.nodes.robot_graph import robot_graph
 from anchor_align_ros.nodes.robot_options import RobotOptions

@@ -15,7 +15,8 @@ from anchor_align_ros.drivers import servo, xarm
 from anchor_align_ros.drivers.link import LinkTransport, domain_address
 from anchor_align_ros.drivers.moveit_planner import PLANNER_LINK
 from anchor_align_ros.drivers.transport import MIN_REPORT_RATE_HZ
-from anchor_align_ros.drivers.xarm_controller import CONTROLLER_SERVICES, RATE_ADVICE
+from anchor_align_ros.drivers.xarm_codes import RATE_ADVICE
+from anchor_align_ros.drivers.xarm_controller import CONTROLLER_SERVICES
 from anchor_align_ros.drivers.yam_process import i2rt_environment
 from anchor_align_ros.errors import AnchorAlignError
 from anchor_align_ros.nodes.arm_client import ArmClient

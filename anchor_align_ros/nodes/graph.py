@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from anchor_align_ros.errors import InputError
+from anchor_align_ros.names import POLICY_NODE
 from anchor_align_ros.nodes.dds import image_transport_environment, simulation_environment
-from anchor_align_ros.nodes.names import POLICY_NODE
 from anchor_align_ros.nodes.policy_parameters import PolicyParameters
 
 

@@ -8,8 +8,8 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 
 from anchor_align_ros.control.watchdog import Heartbeat
+from anchor_align_ros.names import HEARTBEAT_TOPIC
 from anchor_align_ros.nodes.messages import facts_of, status_message
-from anchor_align_ros.nodes.names import HEARTBEAT_TOPIC
 from anchor_align_ros.observation.schedule import ObservationSchedule
 from anchor_align_ros.observation.streams import NoObservation, Snapshot, stamp_ns_of
 

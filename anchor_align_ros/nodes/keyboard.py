@@ -8,6 +8,21 @@ import tty
 from typing import Self
 
 
+class Draft:
+    """A line that is being typed."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.is_done = self.is_cancelled = False
+
+    def type(self, keys: str) -> None:
+        for key in keys:
+            if key in "\r\n\x1b":
+                self.text, self.is_done, self.is_cancelled = self.text.strip(), True, key == "\x1b"
+                return  # the rest of a paste is no key
+            self.text = self.text[:-1] if key in "\b\x7f" else self.text + key * key.isprintable()
+
+
 class Keyboard:
     def __init__(self, descriptor: int = 0):
         self.is_terminal = os.isatty(descriptor)

@@ -21,11 +21,10 @@ from trajectory_msgs.msg import JointTrajectory
 from anchor_align_ros.control.watchdog import HEARTBEAT_PERIOD_S
 from anchor_align_ros.errors import AnchorAlignError, InputError
 from anchor_align_ros.inference.chunk_policy import ChunkPolicy, open_policy
-from anchor_align_ros.inference.robot_policy import COMMAND_PREFIX
+from anchor_align_ros.names import COMMAND_PREFIX, INSTRUCTION_TOPIC, POLICY_NODE
 from anchor_align_ros.nodes.diagnostics import DETAIL_PREFIX, DIAGNOSTICS_TOPIC, Health
 from anchor_align_ros.nodes.heartbeat import NO_INSTRUCTION, HeartbeatPublisher
 from anchor_align_ros.nodes.messages import LOCKSTEP_QOS, chunk_message
-from anchor_align_ros.nodes.names import POLICY_NODE
 from anchor_align_ros.nodes.parameters import check_changes, declare_parameters, read_parameters
 from anchor_align_ros.nodes.policy_parameters import PolicyParameters
 from anchor_align_ros.nodes.process import ros_node
@@ -79,7 +78,7 @@ class PolicyNode(LifecycleNode):
         declare_parameters(self, PolicyParameters)
         self.add_on_set_parameters_callback(self._check_parameters)
         self.add_post_set_parameters_callback(self._apply_parameters)
-        self.create_subscription(String, "instruction", self._on_instruction, 10)
+        self.create_subscription(String, INSTRUCTION_TOPIC, self._on_instruction, 10)
         self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)
         self._heartbeat = HeartbeatPublisher(self)
         wall_clock = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still

@@ -1,22 +1,29 @@
-"""The robot's graph, behind both robot.launch.py and `anchor-align run`."""
+"""A robot's graphs, behind both the launch files and `anchor-align run` and `record`."""
 
 import os
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from anchor_align_ros.control.homing import StoredPoses
 from anchor_align_ros.errors import InputError, validating
 from anchor_align_ros.inference.options import PolicyOptions
+from anchor_align_ros.names import ARM_NODE, RECORDER_NODE
 from anchor_align_ros.nodes import vendor_nodes
 from anchor_align_ros.nodes.graph import Graph, NodeSpec, policy_spec, python_module
-from anchor_align_ros.nodes.names import ARM_NODE
 from anchor_align_ros.nodes.policy_parameters import PolicyParameters
-from anchor_align_ros.nodes.robot_options import ArmParameters, ConsoleParameters, RobotOptions
+from anchor_align_ros.nodes.robot_options import (
+    ArmParameters,
+    ConsoleParameters,
+    HardwareOptions,
+    RecorderParameters,
+    RobotOptions,
+)
 from anchor_align_ros.plugins import load_plugin
 from anchor_align_ros.robot.action_space import ActionSpace
-from anchor_align_ros.robot.profile import RobotProfile
-from anchor_align_ros.robot.profile_files import load_robot_profile
+from anchor_align_ros.robot.profile import Profile, RobotProfile
+from anchor_align_ros.robot.profile_files import load_profile, load_robot_profile
 
 _STARTUP_TIMEOUT_S = 40.0  # cameras reset and grippers calibrate; the arm node gives up first, and says why
 _CLOSING_S = 10.0  # beyond the time to park
@@ -40,6 +47,12 @@ def made_output_folder(out: str | None) -> Path:
     return folder
 
 
+def load_twin_plugin(kind: str, profile: RobotProfile) -> Any:
+    if (model := profile.robot.model) is None:
+        raise InputError(f"The profile {profile.name!r} has no robot.model, so there is no twin of it.")
+    return load_plugin(kind, model.name)
+
+
 def robot_graph(policy: PolicyOptions, robot: RobotOptions) -> Graph:
     """Refuses a bad profile or a missing vendor package before any process starts."""
     profile = load_robot_profile(robot.profile)
@@ -47,9 +60,7 @@ def robot_graph(policy: PolicyOptions, robot: RobotOptions) -> Graph:
     robot = robot.model_copy(update={"out": str(output_folder(robot.out))})
     instruction = robot.instruction
     if robot.sim:
-        if (model := profile.robot.model) is None:
-            raise InputError(f"The profile {profile.name!r} has no robot.model, so there is no twin of it.")
-        nodes, scene_instruction = load_plugin("twin", model.name)(profile, robot, policy)
+        nodes, scene_instruction = load_twin_plugin("twin", profile)(profile, robot, policy)
         instruction = instruction or scene_instruction
     else:
         nodes = _hardware(profile, robot)
@@ -63,7 +74,16 @@ def robot_graph(policy: PolicyOptions, robot: RobotOptions) -> Graph:
     return Graph("/", nodes, robot.sim, stop_timeout_s=profile.limits.homing_timeout_s + _CLOSING_S)
 
 
-def _hardware(profile: RobotProfile, robot: RobotOptions) -> list[NodeSpec]:
+def recording_graph(recorder: RecorderParameters, hardware: HardwareOptions) -> Graph:
+    """No arm node runs in it, so nothing can command the arm."""
+    program = python_module("anchor_align_ros.nodes.recorder_node")
+    node = NodeSpec(RECORDER_NODE, program, recorder.model_dump(), on_exit="finish")
+    return Graph(
+        "/", (node, *_hardware(load_profile(recorder.profile), hardware)), is_simulated=False, stop_timeout_s=_CLOSING_S
+    )
+
+
+def _hardware(profile: Profile, robot: HardwareOptions) -> list[NodeSpec]:
     driver = [vendor_nodes.xarm_driver(profile, robot.robot_ip)] if robot.robot_ip else []
     return driver + vendor_nodes.realsense_cameras(profile, robot.serials)
 

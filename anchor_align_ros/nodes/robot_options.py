@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from anchor_align_ros.inference.options import Options
+from anchor_align_ros.instructions import Instruction
 
 Address = Annotated[str, AfterValidator(lambda text: str(IPv4Address(text)))]
 
@@ -19,14 +20,17 @@ class ArmParameters(Options):
     )
 
 
-class RobotOptions(ArmParameters):
-    instruction: str | None = Field(default=None, description="What the robot should do first.")
+class HardwareOptions(Options):
     robot_ip: Address | None = Field(
         default=None, description="An xArm's address. Without it, the vendor's driver must already run."
     )
     serials: str | None = Field(
         default=None, description="RealSense cameras to start, such as primary=0123,wrist=0456. Default: the profile's."
     )
+
+
+class RobotOptions(HardwareOptions, ArmParameters):
+    instruction: str | None = Field(default=None, description="What the robot should do first.")
     rviz: bool = Field(default=False, description="Show the predicted path and the workspace in RViz.")
     seed: int = Field(default=7, ge=0, description="On the twin: seeds the scenes.")
     trials: int | None = Field(
@@ -40,6 +44,19 @@ class RobotOptions(ArmParameters):
         if self.trials and not self.sim:
             raise ValueError("trials enables the arm by itself, so it needs sim")
         return self
+
+
+class RecorderParameters(Options):
+    profile: str = Field(min_length=1, description="xarm7, xarm7_joints, yam_bimanual, or a path.")
+    out: str = Field(min_length=1, description="The folder for the bags, one for each episode.")
+    instruction: Instruction | None = Field(default=None, description="What the first episodes show.")
+    no_grasp: bool = Field(default=False, description="Record even without a gripper reading.")
+
+
+class DemoOptions(Options):
+    episodes: int = Field(default=10, gt=0, le=99_000, description="With --sim: how many demonstrations to record.")
+    seed: int = Field(default=7, ge=0, description="With --sim: seeds the scenes, which are none of an evaluation's.")
+    image_size: int = Field(default=256, ge=16, le=1920, description="With --sim: the cameras' side in pixels.")
 
 
 class ConsoleParameters(Options):

@@ -16,8 +16,8 @@ from trajectory_msgs.msg import JointTrajectory
 
 from anchor_align_ros.drivers.transport import Fields, Reply, answered
 from anchor_align_ros.errors import AnchorAlignError
+from anchor_align_ros.names import GRIPPER_TOPIC
 from anchor_align_ros.nodes.messages import pose_message, trajectory_message
-from anchor_align_ros.nodes.names import GRIPPER_TOPIC
 from anchor_align_ros.nodes.sensors import Sensors
 from anchor_align_ros.observation.streams import pose_readings
 from anchor_align_ros.robot.arms import ServoSettings

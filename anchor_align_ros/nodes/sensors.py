@@ -1,72 +1,21 @@
 """Subscribes to a profile's cameras and joint states, in whatever form they are published."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
 from anchor_align_ros.errors import GraphError
-from anchor_align_ros.nodes.names import COMMAND_TOPIC
+from anchor_align_ros.names import COMMAND_TOPIC
+from anchor_align_ros.nodes.follower import Follower, camera_topics
 from anchor_align_ros.robot.profile import Profile, RobotProfile, pose_channels
 
 _IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 _STATE_TYPES = {"sensor_msgs/msg/JointState": JointState}
 _POSE_TYPES = {"geometry_msgs/msg/PoseStamped": PoseStamped}
-# Callbacks only store a message, so the queue rides out a pause and builds no backlog.
-_QUEUE_DEPTH = 30
-
-
-@dataclass(frozen=True)
-class _Offer:
-    topic: str
-    message_type: type
-    reliable: bool
-    latched: bool
-
-
-class _Follower:
-    """One subscription that copies its publishers' type and QoS.
-
-    No fixed choice serves: best effort loses large images, and reliable never hears a best-effort camera.
-    """
-
-    def __init__(self, node: Node, topics: list[str], types: dict[str, type], callback: Callable[[Any], None]):
-        self._node, self._topics, self._types, self._callback = node, topics, types, callback
-        self._offer: _Offer | None = None
-        self._subscription = None
-
-    def follow(self) -> None:
-        offer = self._find_offer()
-        if offer is None or offer == self._offer:
-            return
-        self.close()
-        qos = QoSProfile(
-            depth=_QUEUE_DEPTH,
-            reliability=ReliabilityPolicy.RELIABLE if offer.reliable else ReliabilityPolicy.BEST_EFFORT,
-            durability=DurabilityPolicy.TRANSIENT_LOCAL if offer.latched else DurabilityPolicy.VOLATILE,
-        )
-        self._subscription = self._node.create_subscription(offer.message_type, offer.topic, self._callback, qos)
-        self._offer = offer
-
-    def close(self) -> None:
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-        self._offer = self._subscription = None
-
-    def _find_offer(self) -> _Offer | None:
-        for topic in self._topics:
-            publishers = self._node.get_publishers_info_by_topic(topic)
-            for name, message_type in self._types.items():
-                if profiles := [info.qos_profile for info in publishers if info.topic_type == name]:
-                    reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in profiles)
-                    latched = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
-                    return _Offer(topic, message_type, reliable, latched)
-        return None
 
 
 class Sensors:
@@ -80,17 +29,17 @@ class Sensors:
         with_commands: bool = False,
     ):
         self._node, self._profile = node, profile
-        self._followers = [_Follower(node, [profile.state.topic], _STATE_TYPES, on_joint_state)]
+        self._followers = [Follower(node, [profile.state.topic], _STATE_TYPES.get, on_joint_state)]
         if with_commands:
-            self._followers.append(_Follower(node, [COMMAND_TOPIC], _STATE_TYPES, on_joint_state))
+            self._followers.append(Follower(node, [COMMAND_TOPIC], _STATE_TYPES.get, on_joint_state))
         arms = profile.robot.arms if isinstance(profile, RobotProfile) else ()
         self._pose_topics = {arm.name: arm.pose_topic for arm in arms if arm.pose_topic}
         for arm, topic in self._pose_topics.items():
-            self._followers.append(_Follower(node, [topic], _POSE_TYPES, partial(on_pose, arm)))
+            self._followers.append(Follower(node, [topic], _POSE_TYPES.get, partial(on_pose, arm)))
         if on_image is not None:
             for camera in profile.cameras:
-                topics = [camera.topic, f"{node.resolve_topic_name(camera.topic)}/compressed"]
-                self._followers.append(_Follower(node, topics, _IMAGE_TYPES, partial(on_image, camera.name)))
+                topics = camera_topics(node, camera.topic)
+                self._followers.append(Follower(node, topics, _IMAGE_TYPES.get, partial(on_image, camera.name)))
 
     def follow_publishers(self) -> None:
         for follower in self._followers:

@@ -6,7 +6,7 @@ from pathlib import Path
 from anchor_align_ros.errors import InputError, needs_extra, unknown
 from anchor_align_ros.nodes.graph import NodeSpec, python_module
 from anchor_align_ros.robot.fields import distinct
-from anchor_align_ros.robot.profile import RobotProfile
+from anchor_align_ros.robot.profile import Profile, RobotProfile
 from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
 
 _COLOUR_TOPICS = ("color/image_raw", "color/image_rect_raw")
@@ -27,18 +27,19 @@ def _executable(package: str, name: str, advice: str) -> str:
     return str(path)
 
 
-def xarm_driver(profile: RobotProfile, robot_ip: str) -> NodeSpec:
+def xarm_driver(profile: Profile, robot_ip: str) -> NodeSpec:
     """It starts the vendor's node itself, because the vendor's launch file takes no file of parameters."""
-    settings = profile.robot.driver
-    if settings.type != "xarm":
-        raise InputError(f"robot_ip is for the xarm driver, and {profile.name!r} uses {settings.type}. Leave it out.")
+    settings = profile.robot.driver if isinstance(profile, RobotProfile) else None
+    if settings is None or settings.type != "xarm":
+        kind = settings.type if settings else "none"
+        raise InputError(f"robot_ip is for the xarm driver, and {profile.name!r} uses {kind}. Leave it out.")
     executable = _executable("xarm_api", "xarm_driver_node", "Build xarm_ros2, and source its workspace.")
     parameter_file = ("--ros-args", "--params-file", str(CONFIG_FOLDER / "xarm_driver.yaml"), "--")
     program = (*python_module("anchor_align_ros.nodes.linger"), executable, *parameter_file)
     return NodeSpec("ufactory_driver", program, {"robot_ip": robot_ip, "hw_ns": settings.namespace.strip("/")})
 
 
-def realsense_cameras(profile: RobotProfile, serials: str | None) -> list[NodeSpec]:
+def realsense_cameras(profile: Profile, serials: str | None) -> list[NodeSpec]:
     """A camera without a serial number is left to whoever already publishes it."""
     chosen = {camera.name: camera.serial for camera in profile.cameras} | _parse_serials(profile, serials)
     try:
@@ -48,7 +49,7 @@ def realsense_cameras(profile: RobotProfile, serials: str | None) -> list[NodeSp
     return [_realsense(camera.topic, serial) for camera in profile.cameras if (serial := chosen[camera.name])]
 
 
-def _parse_serials(profile: RobotProfile, text: str | None) -> dict[str, str]:
+def _parse_serials(profile: Profile, text: str | None) -> dict[str, str]:
     serials = {}
     for pair in text.split(",") if text else ():
         name, _, serial = (part.strip().removeprefix("_") for part in pair.partition("="))

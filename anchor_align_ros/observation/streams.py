@@ -1,6 +1,6 @@
 """Aligns cameras and joint states on their header stamps."""
 
-from collections import deque
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -26,7 +26,15 @@ def pose_readings(arm: str, message: Any) -> dict[str, float]:
     return dict(zip(pose_channels(arm), values, strict=True))
 
 
-def _same_bytes(first: Any, second: Any) -> bool:
+def joint_readings(names: Sequence[str], positions: Sequence[float]) -> dict[str, float]:
+    if len(positions) not in (0, len(names)):  # JointState allows a message of only velocities or efforts
+        raise InputError(
+            f"A joint state has {len(names)} names but {len(positions)} positions. Publish one position for each name."
+        )
+    return dict(zip(names, positions, strict=False))
+
+
+def same_bytes(first: Any, second: Any) -> bool:
     # The sparse look settles nearly every pair, and costs nothing beside a whole frame.
     first, second = np.frombuffer(first, np.uint8), np.frombuffer(second, np.uint8)
     return np.array_equal(first[::997], second[::997]) and np.array_equal(first, second)
@@ -60,11 +68,21 @@ class NoObservation(Exception):
     """The streams do not make an observation right now. The message says why."""
 
 
+def samples_at(stamps_ns: Mapping[str, Sequence[int]], stamp_ns: int, max_skew_ns: int) -> dict[str, int | None]:
+    """The one rule of alignment, live and in conversion: which of each stream's rising stamps an observation takes.
+
+    It is the newest that is not after the observation, and None if that is more than `max_skew_ns` before it.
+    With no skew allowed, that is the set of messages with one stamp.
+    """
+    indices: dict[str, int | None] = {}
+    for name, stamps in stamps_ns.items():
+        index = bisect_right(stamps, stamp_ns) - 1
+        indices[name] = index if index >= 0 and stamp_ns - stamps[index] <= max_skew_ns else None
+    return indices
+
+
 class Streams:
     """The recent samples of each camera and state channel.
-
-    An observation at time t takes each stream's newest sample that is not after t, and at most
-    `max_skew_ns` before it. With no skew allowed, that is the set of messages with one stamp.
 
     A real sensor is noisy, so with `skips_repeats` a frame that equals the last is a stuck driver's, and no sample.
     """
@@ -79,14 +97,15 @@ class Streams:
     ):
         self._cameras, self._channels = tuple(cameras), tuple(channels)
         self._max_skew_ns, self._history_ns = max_skew_ns, history_ns
-        self._samples: dict[str, deque[tuple[int, Any]]] = {name: deque() for name in (*cameras, *channels)}
+        self._stamps_ns: dict[str, list[int]] = {name: [] for name in (*cameras, *channels)}
+        self._samples: dict[str, list[Any]] = {name: [] for name in self._stamps_ns}
         self._skips_repeats = skips_repeats
         self._repeating: set[str] = set()
         self.counts = dict.fromkeys(self._samples, 0)
 
     def add_image(self, camera: str, message: Any) -> None:
         samples = self._samples[camera]
-        if self._skips_repeats and samples and _same_bytes(samples[-1][1].data, message.data):
+        if self._skips_repeats and samples and same_bytes(samples[-1].data, message.data):
             self._repeating.add(camera)
         else:
             self._repeating.discard(camera)
@@ -98,33 +117,23 @@ class Streams:
 
     def add_joint_state(self, message: Any) -> None:
         """Channels are matched by name: they may come in any order, among others, over several messages."""
-        if len(message.name) != len(message.position):
-            if len(message.position) == 0:  # JointState allows a message of only velocities or efforts
-                return
-            raise InputError(
-                f"A joint state has {len(message.name)} names but {len(message.position)} positions. "
-                "Publish one position for each name."
-            )
         stamp_ns = stamp_ns_of(message)
-        for name, position in zip(message.name, message.position, strict=True):
+        for name, position in joint_readings(message.name, message.position).items():
             if name in self._channels:
                 self._add(name, stamp_ns, position)
 
     def _add(self, name: str, stamp_ns: int, sample: Any) -> None:
-        samples = self._samples[name]
+        stamps_ns, samples = self._stamps_ns[name], self._samples[name]
         # A stamp that goes back means that the source restarted, so its "later" samples are void.
-        while samples and samples[-1][0] >= stamp_ns:
-            samples.pop()
-        samples.append((stamp_ns, sample))
-        while samples[0][0] < stamp_ns - self._history_ns:
-            samples.popleft()
+        kept = slice(bisect_left(stamps_ns, stamp_ns - self._history_ns), bisect_left(stamps_ns, stamp_ns))
+        self._stamps_ns[name], self._samples[name] = [*stamps_ns[kept], stamp_ns], [*samples[kept], sample]
         self.counts[name] += 1
 
     def silent(self) -> list[str]:
         return [name for name, samples in self._samples.items() if not samples]
 
     def newest_stamps_ns(self) -> dict[str, int]:
-        return {name: samples[-1][0] for name, samples in self._samples.items() if samples}
+        return {name: stamps_ns[-1] for name, stamps_ns in self._stamps_ns.items() if stamps_ns}
 
     def explain_delay(self) -> str:
         """Which stream holds the newest observation back."""
@@ -136,20 +145,17 @@ class Streams:
         if silent := self.silent():
             raise NoObservation(f"nothing has arrived for {', '.join(silent)}")
         slowest, reached_ns = self._slowest()
-        stamp_ns = max(self._sample_at(camera, reached_ns, slowest)[0] for camera in self._cameras)
+        for name, stamps_ns in self._stamps_ns.items():
+            if stamps_ns[0] > reached_ns:
+                raise NoObservation(f"{slowest} lags behind {name}")
+        stamp_ns = max(each for camera in self._cameras for each in self._stamps_ns[camera] if each <= reached_ns)
         chosen = {}
-        for name in self._samples:
-            sample_ns, chosen[name] = self._sample_at(name, stamp_ns, slowest)
-            if stamp_ns - sample_ns > self._max_skew_ns:
+        for name, index in samples_at(self._stamps_ns, stamp_ns, self._max_skew_ns).items():
+            if index is None:
                 raise NoObservation(f"{name} has no sample close to the newest of {slowest}")
+            chosen[name] = self._samples[name][index]
         state = np.array([chosen[name] for name in self._channels], dtype=np.float64)
         return Snapshot(stamp_ns, {name: chosen[name] for name in self._cameras}, state)
 
     def _slowest(self) -> tuple[str, int]:
         return min(self.newest_stamps_ns().items(), key=itemgetter(1))
-
-    def _sample_at(self, name: str, stamp_ns: int, slowest: str) -> tuple[int, Any]:
-        for sample in reversed(self._samples[name]):
-            if sample[0] <= stamp_ns:
-                return sample
-        raise NoObservation(f"{slowest} lags behind {name}")

@@ -1,7 +1,7 @@
 """Between what arms do and the numbers that a policy sees and gives, as the profile defines them."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,6 +19,11 @@ class ArmState:
     tool_poses: np.ndarray  # (..., arms, 7)
     grippers: np.ndarray  # (..., arms), from 0 closed to 1 open
 
+    def __getitem__(self, steps: Any) -> "ArmState":
+        """Some of a path's steps."""
+        joints = None if self.joints is None else self.joints[steps]
+        return ArmState(joints, self.tool_poses[steps], self.grippers[steps])
+
 
 class ActionSpace:
     """A chunk's *targets* are absolute: for each arm, its joints or its position and rotation vector, then its gripper.
@@ -32,31 +37,31 @@ class ActionSpace:
         model = profile.robot.model
         self.kinematics = Kinematics(model, [arm.base for arm in self._arms]) if model else None
         self._zero = poses.from_numbers((0, 0, 0, *profile.zero_rotation_rpy_rad), "euler_xyz")
-        self._closed, self._open = np.array([(arm.gripper.closed, arm.gripper.open) for arm in self._arms]).T
 
     def at_joints(self, joints: np.ndarray, grippers: np.ndarray) -> ArmState:
         assert self.kinematics is not None
         return ArmState(joints, self.kinematics.tool_poses(joints), grippers)
 
     def measure(self, readings: np.ndarray) -> ArmState:
-        """From the profile's sensor channels."""
+        """From the profile's sensor channels, which are the last axis."""
         if not np.isfinite(readings).all():
-            names = np.array(self.profile.sensor_channels)[~np.isfinite(readings)]
+            names = np.array(self.profile.sensor_channels)[~np.isfinite(np.atleast_2d(readings)).all(axis=0)]
             raise InputError(f"The reading of {', '.join(names)} is NaN or infinite. Check its sensor.")
-        by_arm = readings.reshape(len(self._arms), -1)
-        grippers = ((by_arm[:, -1] - self._closed) / (self._open - self._closed)).clip(0, 1)
-        joints = by_arm[:, : len(self._arms[0].joints)] if self.kinematics else None
+        by_arm = self._split(readings)
+        openings = [arm.gripper.opening(by_arm[..., index, -1]) for index, arm in enumerate(self._arms)]
+        grippers = np.stack(openings, axis=-1).clip(0, 1)
+        joints = by_arm[..., : len(self._arms[0].joints)] if self.kinematics else None
         if self._arms[0].pose_topic is None:
             assert joints is not None
             return self.at_joints(joints, grippers)
-        tool_poses = by_arm[:, -8:-1]
-        if np.abs(np.linalg.norm(tool_poses[:, 3:], axis=1) - 1).max() > 0.01:
+        tool_poses = by_arm[..., -8:-1]
+        if np.abs(np.linalg.norm(tool_poses[..., 3:], axis=-1) - 1).max() > 0.01:
             raise InputError(f"The quaternion on {self._arms[0].pose_topic} is not of length 1. Check its publisher.")
         return ArmState(joints, tool_poses, grippers)
 
     def gripper_readings(self, grippers: np.ndarray) -> dict[str, float]:
-        readings = self._closed + grippers * (self._open - self._closed)
-        return {arm.gripper.joint: reading for arm, reading in zip(self._arms, readings, strict=True)}
+        pairs = zip(self._arms, grippers, strict=True)
+        return {arm.gripper.joint: arm.gripper.reading(opening) for arm, opening in pairs}
 
     def state_vector(self, state: ArmState) -> np.ndarray:
         return self._numbers(state, self.profile.state, self._zero)

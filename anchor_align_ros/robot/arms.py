@@ -1,6 +1,6 @@
 """A profile's `robot` section: the arms, where they stand, and what drives them."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -45,6 +45,13 @@ class GripperJoint(Section):
         if self.closed == self.open:
             raise ValueError("closed and open must differ")
         return self
+
+    def opening(self, reading: Any) -> Any:
+        """From 0 closed to 1 open, and beyond for a reading that is."""
+        return (reading - self.closed) / (self.open - self.closed)
+
+    def reading(self, opening: Any) -> Any:
+        return self.closed + opening * (self.open - self.closed)
 
 
 class Arm(Section):

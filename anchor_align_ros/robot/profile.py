@@ -8,6 +8,7 @@ from anchor_align_ros.errors import CheckpointError
 from anchor_align_ros.robot.arms import Robot
 from anchor_align_ros.robot.fields import Channels, Name, Positive, Section, Topic, Vector, distinct
 from anchor_align_ros.robot.limits import ArmLimits, Limits, Playback
+from anchor_align_ros.robot.recording import Recording
 
 Rotation = Literal["rotation_vector", "euler_xyz", "none"]
 
@@ -54,6 +55,8 @@ class Profile(Section):
     state: State
     action: Action
     limits: Limits
+    image_size_px: int | None = Field(default=None, ge=16, le=1024)
+    recording: Recording = Recording()
 
     @model_validator(mode="after")
     def _names_and_topics_differ(self) -> Self:
@@ -71,6 +74,13 @@ class Profile(Section):
         """The readings that make a state."""
         return self.state.channels
 
+    @property
+    def gripper_indices(self) -> list[int]:
+        """Where the grippers stand in an action."""
+        declared = [gripper.joint for gripper in self.recording.grippers]
+        channels = self.action.channels
+        return [index for index, name in enumerate(channels) if name.endswith("gripper") or name in declared]
+
     def check_same_meaning(self, trained_for: "Profile | None") -> None:
         """Refuses a checkpoint trained for other cameras, state or actions. Topics and limits may differ."""
         if trained_for is None:
@@ -78,13 +88,18 @@ class Profile(Section):
                 "The checkpoint does not say what its actions mean, and its statistics are not LIBERO's. "
                 "Give it a profile in anchor_align.json (docs/policy.md)."
             )
-        ours, theirs = self._meaning(), trained_for._meaning()
+        if difference := self.difference_from(trained_for):
+            raise CheckpointError(
+                f"The checkpoint was trained with {difference}. Use a checkpoint that was trained for this profile."
+            )
+
+    def difference_from(self, other: "Profile") -> str | None:
+        """The first field that means something else there."""
+        ours, theirs = self._meaning(), other._meaning()
         for field in ours | theirs:
             if ours.get(field) != theirs.get(field):
-                raise CheckpointError(
-                    f"The checkpoint was trained with {field} = {theirs.get(field)!r}, but the profile {self.name!r} "
-                    f"has {ours.get(field)!r}. Use a checkpoint that was trained for this profile."
-                )
+                return f"{field} = {theirs.get(field)!r}, but the profile {self.name!r} has {ours.get(field)!r}"
+        return None
 
     def _meaning(self) -> dict[str, Any]:
         meaning: dict[str, Any] = {"rate_hz": self.rate_hz, "cameras": self.camera_names}

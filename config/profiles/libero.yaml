@@ -24,6 +24,7 @@ action:
   frame: world
   rotation: rotation_vector
   gripper: 0_closed_1_open
+  source: commanded
 
 limits:
   max_age_s: 0.5

@@ -36,6 +36,9 @@ robot:
       gripper: {joint: gripper}  # the arm node polls it, because the vendor's drive_joint goes stale
       home: [0, -0.247, 0, 0.909, 0, 1.156, 0]  # the vendor's all-zero home puts the tool under the table
 
+recording:
+  grippers: [{joint: drive_joint, closed: 0.85, open: 0}]  # all that a plain `ros2 bag record` gets
+
 limits:
   max_age_s: 0.5
   max_skew_s: 0.1

@@ -35,6 +35,9 @@ robot:
       home: [0, 1.49, 1.36, -1.44, 0, 0]
       park: [0, 0, 0, 0, 0, 0]
 
+recording:
+  grippers: []
+
 limits:
   workspace_min_m: [0.1, -0.5, 0.005]
   workspace_max_m: [0.55, 0.5, 0.45]

@@ -12,8 +12,8 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from trajectory_msgs.msg import JointTrajectory
 
+from anchor_align_ros.names import ARM_NODE, POLICY_NODE
 from anchor_align_ros.nodes.messages import chunk_message
-from anchor_align_ros.nodes.names import ARM_NODE, POLICY_NODE
 from anchor_align_ros.observation.streams import NS_PER_S
 from sim_bridge.benches.live_graph import LiveGraph
 

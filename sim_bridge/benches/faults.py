@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anchor_align_ros.errors import unknown
-from anchor_align_ros.nodes.names import ARM_NODE
+from anchor_align_ros.names import ARM_NODE
 from sim_bridge.benches.fault_kinds import FAULT_KINDS, FaultKind
 from sim_bridge.benches.live_graph import LiveGraph, live_graph, simulated_domain
 

@@ -12,9 +12,7 @@ from sensor_msgs.msg import Image
 
 from anchor_align_ros.nodes.messages import image_message
 from anchor_align_ros.observation.streams import NS_PER_S
-from sim_bridge.twins.world import Cameras, World
-
-CAMERA_RATE_HZ = 30
+from sim_bridge.twins.world import CAMERA_RATE_HZ, Cameras, World, add_sensor_noise
 
 
 class CameraFeed:
@@ -43,8 +41,7 @@ class CameraFeed:
                     cameras.expose()
                     stamp_ns = self._stamp_ns()
                 images = cameras.render()
-                for image in images.values():  # a sensor's noise: without it a still scene would look frozen
-                    image[0] ^= self._random.integers(0, 2, image[0].shape, np.uint8)
+                add_sensor_noise(images, self._random)
                 *_, faulty = images
                 last = images | ({faulty: last[faulty]} if self.repeats and last else {})
                 self._publish(last, faulty, stamp_ns)

@@ -19,6 +19,7 @@ from anchor_align_ros.inference.robot_policy import command_readings
 from anchor_align_ros.observation.streams import NS_PER_S
 from anchor_align_ros.robot.profile import RobotProfile
 from sim_bridge.twins.twin import TWIN_PERIOD_S, Twin
+from sim_bridge.twins.world import IMAGE_SIZE_PX
 
 
 class SimulatedClock:
@@ -62,9 +63,16 @@ class LocalTransport:
 
 
 class Cell:
-    def __init__(self, profile: RobotProfile, seed: int = 0, dry_run: bool = False, planner: Planner | None = None):
+    def __init__(
+        self,
+        profile: RobotProfile,
+        seed: int = 0,
+        dry_run: bool = False,
+        planner: Planner | None = None,
+        image_size_px: tuple[int, int] = IMAGE_SIZE_PX,
+    ):
         self.profile, self.clock = profile, SimulatedClock()
-        self.twin = Twin(profile, self.clock.steady_s)
+        self.twin = Twin(profile, self.clock.steady_s, image_size_px)
         self.twin.reset(seed)
         self.transports = {name: LocalTransport(vendor) for name, vendor in self.twin.vendors.items()}
         driver = open_driver(profile, self.transports.__getitem__, self.clock)

@@ -14,8 +14,8 @@ from std_srvs.srv import Trigger
 
 from anchor_align_ros.drivers.link import LinkServer, domain_address
 from anchor_align_ros.errors import GraphError
+from anchor_align_ros.names import NEW_SCENE_SERVICE
 from anchor_align_ros.nodes.messages import joint_state_message
-from anchor_align_ros.nodes.names import NEW_SCENE_SERVICE
 from anchor_align_ros.nodes.parameters import declare_parameters, read_parameters
 from anchor_align_ros.nodes.process import ros_node
 from anchor_align_ros.robot.profile_files import load_robot_profile

@@ -11,6 +11,7 @@ from sim_bridge.twins.scene import PHYSICS_STEP_S, build_model, build_of, mujoco
 from sim_bridge.twins.task import BLOCK_COLOURS, BLOCK_SIDE_M, SCENE_CHANNELS, Layout, is_on_plate
 
 IMAGE_SIZE_PX = (256, 256)
+CAMERA_RATE_HZ = 30
 
 
 class SimulatedArm:
@@ -106,6 +107,12 @@ class World:
         block_m = self.data.body(colour).xpos
         is_let_go = all(np.linalg.norm(arm.tool_position_m - block_m) > BLOCK_SIDE_M for arm in self.arms)
         return is_let_go and is_on_plate(block_m, self.data.mocap_pos[0])
+
+
+def add_sensor_noise(images: dict[str, np.ndarray], random: np.random.Generator) -> None:
+    """Without it a still scene would look frozen."""
+    for image in images.values():
+        image[0] ^= random.integers(0, 2, image[0].shape, np.uint8)
 
 
 class Cameras:

@@ -9,3 +9,14 @@ MARKERS_TOPIC = f"{ARM_NODE}/markers"
 GRIPPER_TOPIC = f"{ARM_NODE}/gripper_command"
 ARM_SERVICES = ("enable", "stop", "clear", "home", "park", "release", "close")
 NEW_SCENE_SERVICE = "twin/new_scene"
+INSTRUCTION_TOPIC = "instruction"
+RECORDER_NODE = "recorder"
+COMMAND_PREFIX = "command."  # of the channels that say what an arm was told
+
+
+def pose_command_topic(arm: str) -> str:
+    return f"{ARM_NODE}/{arm}/command_pose"
+
+
+def gripper_command_topic(arm: str) -> str:
+    return f"{ARM_NODE}/{arm}/gripper_command"

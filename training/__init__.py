@@ -1,0 +1,1 @@
+"""Offline work: bags, datasets and their inspection. It needs no ROS."""

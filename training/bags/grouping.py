@@ -1,0 +1,79 @@
+"""Decides which files make one bag."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
+
+import yaml
+
+from anchor_align_ros.errors import InputError
+from training.bags.reader import SUFFIXES, Bag, BagReader
+from training.files import natural_order
+
+_NUMBERED = re.compile(r"_([0-9]+)(\.[a-z3.]+)$")
+_MAX_PAUSE_NS = 10**9  # between a split bag's files
+
+
+def group_bags(paths: Iterable[Path]) -> list[Bag]:
+    """Paths that are no bag files are ignored."""
+    files = {path for path in paths if path.name.lower().endswith(SUFFIXES)}
+    # Playing a compressed bag leaves its unpacked files beside it.
+    files -= {file.with_name(f"{file.name}.zstd") for file in files}
+    ordered = sorted(files, key=lambda file: (natural_order(file.parent), natural_order(file.name)))
+    return [
+        bag for folder, group in groupby(ordered, lambda file: file.parent) for bag in _bags_in(folder, list(group))
+    ]
+
+
+def _bags_in(folder: Path, files: list[Path]) -> list[Bag]:
+    """Only the list of files and the count are taken from metadata.yaml, whose other fields are often wrong."""
+    names, count = _read_metadata(folder / "metadata.yaml")
+    bags, listed = [], [file for file in files if file.name.removesuffix(".zstd") in names]
+    if listed:
+        missing = [name for name in names if not ((folder / name).exists() or (folder / f"{name}.zstd").exists())]
+        is_whole = len(listed) + len(missing) == len(names)  # or else the user has picked some of its files
+        bags.append(Bag(folder, tuple(listed), tuple(missing), count) if is_whole else Bag(listed[0], tuple(listed)))
+    runs: list[list[Path]] = []
+    span_ns = lru_cache(maxsize=2)(_span_ns)
+    for file in (file for file in files if file not in listed):
+        if (
+            runs
+            and _is_next(runs[-1][-1], file)
+            and (file.suffix == ".zstd" or _follow(span_ns(runs[-1][-1]), span_ns(file)))
+        ):
+            runs[-1].append(file)
+        else:
+            runs.append([file])
+    for run in runs:
+        is_recorders_folder = len(runs) == 1 and not bags and _NUMBERED.sub("", run[0].name) == folder.resolve().name
+        bags.append(Bag(folder if is_recorders_folder else run[0], tuple(run)))
+    return bags
+
+
+def _read_metadata(path: Path) -> tuple[list[str], int | None]:
+    with suppress(OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
+        fields = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))[
+            "rosbag2_bagfile_information"
+        ]
+        names = [Path(name).name.removesuffix(".zstd") for name in fields["relative_file_paths"]]
+        return list(dict.fromkeys(names)), int(fields["message_count"])
+    return [], None
+
+
+def _is_next(before: Path, after: Path) -> bool:
+    first, second = _NUMBERED.search(before.name), _NUMBERED.search(after.name)
+    return bool(first and second and int(first[1]) + 1 == int(second[1]))
+
+
+def _follow(before: tuple[int, int] | None, after: tuple[int, int] | None) -> bool:
+    """demo_1 and demo_2 may be two demonstrations or the halves of one, and only their times tell."""
+    return bool(before and after and before[0] < after[0] and abs(after[0] - before[1]) < _MAX_PAUSE_NS)
+
+
+def _span_ns(file: Path) -> tuple[int, int] | None:
+    with suppress(InputError), BagReader(Bag(file, (file,))) as reader:
+        return reader.span_ns()
+    return None

@@ -1,0 +1,1 @@
+"""Speed, beside a plain way of doing the same."""

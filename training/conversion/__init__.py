@@ -1,0 +1,1 @@
+"""From bags and other datasets to RLDS."""

@@ -1,0 +1,238 @@
+"""A whole conversion: plans the jobs, runs those that are left, and gathers their parts into one dataset."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.recording.bag_writer import jazzy_types
+from anchor_align_ros.robot.profile import Profile
+from anchor_align_ros.robot.profile_files import load_profile
+from anchor_align_ros.workers import WorkerDied, core_count, run_in_processes
+from training.bags.reader import Bag
+from training.conversion.from_dataset import check_fits
+from training.conversion.instructions import InstructionTable
+from training.conversion.jobs import DatasetSlice, Job, run_job
+from training.conversion.labels import GRIPPER_MOVED
+from training.conversion.motions import check_suits_bags
+from training.conversion.options import ConvertOptions, EpisodeOptions
+from training.conversion.output import Output
+from training.conversion.sensors import STALE_GRIPPER_ADVICE
+from training.conversion.sources import Sources, find_sources
+from training.conversion.yields import StoredEpisode, Yield
+from training.episodes import EpisodeSource
+from training.files import writing
+from training.readers.opening import open_dataset
+from training.rlds.layout import Supplement
+from training.rlds.records import Place, find_records
+from training.rlds.writer import write_dataset
+
+_EPISODES_PER_JOB = 16
+
+
+@dataclass
+class Summary:
+    """It fills as the conversion goes, so that it can be shown even if that ends in an error."""
+
+    sources: dict[str, Yield] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    resumed: int = 0
+    splits: dict[str, int] = field(default_factory=dict)
+    folder: Path | None = None
+    profile: Profile | None = None
+
+
+class Conversion:
+    def __init__(self, paths: Sequence[Path], options: ConvertOptions, episode_options: EpisodeOptions):
+        self.summary = Summary()
+        self._options, self._episode_options = options, episode_options
+        self._table = InstructionTable(options.instructions) if options.instructions else None
+        self._given = load_profile(options.profile) if options.profile else None
+        self._sources: Sources = find_sources(paths)
+        self._failures = {self._sources.name_of(path): cause for path, cause in self._sources.problems.items()}
+        self._datasets: dict[Path, EpisodeSource] = {}
+        for path in self._sources.datasets:
+            try:
+                self._datasets[path] = open_dataset(path)
+            except InputError as error:
+                self._failures[self._sources.name_of(path)] = str(error)
+        self._profile = self._choose_profile()
+        self._name = (
+            options.name
+            or re.sub(r"[^a-z0-9]+", "_", self._profile.name.lower()).lstrip("0123456789_").strip("_")
+            or "demos"
+        )
+        self._output = Output(options.out.expanduser().absolute(), self._name, options.overwrite)
+
+    def run(self, show_progress: Callable[[int, int], None] = lambda done, total: None) -> None:
+        if self._output.folder.resolve() in map(Path.resolve, self._datasets):
+            raise InputError(f"{self._output.folder} is among the sources. Choose another --name.")
+        with self._output as output:
+            jobs = self._plan()
+            results = self._run_jobs(jobs, show_progress)
+            jobs, results, source = self._with_one_action_source(jobs, results, show_progress)
+            self._summarise(jobs, results)
+            episodes = [
+                pair
+                for job, result in zip(jobs, results, strict=True)
+                if result.episodes
+                for pair in zip(result.episodes, find_records(job.records_path), strict=True)
+            ]
+            if not episodes:
+                raise InputError("No episode could be converted, so nothing was written.")
+            self._check_grippers()
+            splits = _split(episodes, self._options.val_share)
+            action = self._profile.action.model_copy(update={"source": source})
+            profile = self._profile.model_copy(
+                update={"action": action, "image_size_px": self._episode_options.image_size}
+            )
+            with writing(output.folder):
+                output.staging.mkdir()
+                write_dataset(
+                    output.staging,
+                    self._name,
+                    splits,
+                    Supplement(format_version=1, profile=profile, conversion=self._account()),
+                )
+                output.publish()
+        self.summary.splits = {split: len(places) for split, places in splits.items()}
+        self.summary.folder, self.summary.profile = output.folder, profile
+
+    def _choose_profile(self) -> Profile:
+        own = [dataset.profile for dataset in self._datasets.values() if dataset.profile]
+        if (profile := self._given or next(iter(own), None)) is None:
+            if not self._sources.bags and not self._datasets:
+                raise InputError(" ".join(self._failures.values()))
+            raise InputError("Give --profile, to say what the numbers mean. `anchor-align inspect BAG` drafts one.")
+        if self._sources.bags:
+            check_suits_bags(profile)
+        if unknown := set(self._episode_options.cameras or ()) - set(profile.camera_names):
+            raise InputError(
+                f"--cameras names {', '.join(unknown)}. The profile's are {', '.join(profile.camera_names)}."
+            )
+        return profile
+
+    def _plan(self) -> list[Job]:
+        def job(source: Bag | DatasetSlice, *paths: Path) -> Job:
+            instructions = self._table.instructions_for(source.path, *paths) if self._table else {}
+            name = self._sources.name_of(source.path)
+            return Job(name, source, self._profile, self._episode_options, instructions, self._output.work)
+
+        jobs = [job(bag, *bag.files) for bag in self._sources.bags]
+        for path, dataset in self._datasets.items():
+            try:
+                check_fits(dataset, self._profile, self._episode_options)
+            except InputError as error:
+                self._failures[self._sources.name_of(path)] = str(error)
+                continue
+            changed_ns = max(each.lstat().st_mtime_ns for each in (path, *path.rglob("*")))
+            for first in range(0, max(len(dataset), 1), _EPISODES_PER_JOB):
+                jobs.append(job(DatasetSlice(path, range(len(dataset))[first : first + _EPISODES_PER_JOB], changed_ns)))
+        self.summary.warnings += self._table.unused_rows() if self._table else []
+        return jobs
+
+    def _run_jobs(self, jobs: list[Job], show_progress: Callable[[int, int], None]) -> list[Yield]:
+        results = {job.records_path: kept for job in jobs if (kept := job.finished())}
+        left = sorted((job for job in jobs if job.records_path not in results), key=Job.source_bytes, reverse=True)
+        self.summary.resumed += len(results)
+        workers = self._options.workers or core_count()
+        jazzy_types()  # once, and not in every worker
+        show_progress(len(results), len(jobs))
+        # The last round may have fewer jobs than workers, and threads then fill the idle cores.
+        last = len(left) % workers
+        threads = [1] * (len(left) - last) + [workers // (last or 1)] * last
+        for (job, _), result in run_in_processes(_run_with_threads, zip(left, threads, strict=True), workers):
+            results[job.records_path] = Yield(failures=[str(result)]) if isinstance(result, WorkerDied) else result
+            show_progress(len(results), len(jobs))
+        return [results[job.records_path] for job in jobs]
+
+    def _with_one_action_source(
+        self, jobs: list[Job], results: list[Yield], show_progress: Callable[[int, int], None]
+    ) -> tuple[list[Job], list[Yield], str]:
+        """A policy accumulates its deltas in one way only, so bags give up their commands if others have none."""
+        sources = {
+            job.name: self._action_source(job, result)
+            for job, result in zip(jobs, results, strict=True)
+            if result.episodes
+        }
+        if len(set(sources.values())) < 2:
+            return jobs, results, next(iter(sources.values()), "measured")
+        measured = [name for name, source in sources.items() if source == "measured"]
+        if any(isinstance(job.source, DatasetSlice) and sources.get(job.name) == "commanded" for job in jobs):
+            raise InputError(
+                f"The actions of {measured[0]} are measured, and those of a dataset commanded. Convert them apart."
+            )
+        self.summary.warnings.append(
+            f"{len(measured)} of {len(sources)} sources have no commands, such as {measured[0]}, so all actions are "
+            "measured motion. --actions commanded leaves those bags out."
+        )
+        again = [index for index, result in enumerate(results) if result.has_commands]
+        jobs = [job.with_measured_actions() if index in again else job for index, job in enumerate(jobs)]
+        redone = dict(zip(again, self._run_jobs([jobs[index] for index in again], show_progress), strict=True))
+        return jobs, [redone.get(index, result) for index, result in enumerate(results)], "measured"
+
+    def _action_source(self, job: Job, result: Yield) -> str:
+        if isinstance(job.source, Bag):
+            return "commanded" if result.has_commands else "measured"
+        if own := self._datasets[job.source.path].profile:
+            return own.action.source
+        return "measured" if job.options.actions == "measured" else "commanded"
+
+    def _summarise(self, jobs: list[Job], results: list[Yield]) -> None:
+        sources = self.summary.sources
+        sources |= {name: Yield(failures=[cause]) for name, cause in self._failures.items()}
+        for job, result in zip(jobs, results, strict=True):
+            sources.setdefault(job.name, Yield()).add(result)
+        owners: dict[str, str] = {}
+        for job, result in zip(jobs, results, strict=True):
+            for episode in result.episodes[:1] if isinstance(job.source, Bag) else ():
+                if (owner := owners.setdefault(episode.demo, job.name)) != job.name:
+                    sources[job.name].warnings.append(f"It repeats {owner}, so that demonstration counts twice.")
+
+    def _check_grippers(self) -> None:
+        travels = {
+            name: result.gripper_travel for name, result in self.summary.sources.items() if result.gripper_travel
+        }
+        if self._episode_options.no_grasp or not travels:
+            return
+        still = [name for name, travel in travels.items() if max(travel) <= GRIPPER_MOVED]
+        if len(still) == len(travels):
+            raise InputError(
+                f"The gripper never moves in any episode, so a policy would never grasp. {STALE_GRIPPER_ADVICE}"
+            )
+        for name in still:
+            self.summary.sources[name].warnings.append("Its gripper never moves. Its reading may be stale.")
+        for index, column in zip(self._profile.gripper_indices, zip(*travels.values(), strict=True), strict=True):
+            if max(column) <= GRIPPER_MOVED:
+                self.summary.warnings.append(f"{self._profile.action.channels[index]} never moves in any episode.")
+
+    def _account(self) -> dict[str, object]:
+        settings = self._episode_options.model_dump(mode="json", exclude={"msg_dir"}) | {
+            "val_share": self._options.val_share
+        }
+        sources = {
+            name: {
+                "episodes": len(result.episodes),
+                **result.model_dump(include={"idle_steps", "warnings", "failures"}),
+            }
+            for name, result in self.summary.sources.items()
+        }
+        return {"settings": settings, "warnings": self.summary.warnings, "sources": sources}
+
+
+def _run_with_threads(job_and_threads: tuple[Job, int]) -> Yield:
+    return run_job(*job_and_threads)
+
+
+def _split(episodes: list[tuple[StoredEpisode, Place]], val_share: float) -> dict[str, list[Place]]:
+    """By whole demonstrations, chosen by their content. A source's own validation episodes stand in for ours."""
+    demos = sorted({episode.demo for episode, _ in episodes}, key=lambda demo: hashlib.sha256(demo.encode()).digest())
+    held_out = set(demos[: min(int(val_share * len(demos) + 0.5), len(demos) - 1)])
+    is_own = [episode.split in ("val", "validation", "test") for episode, _ in episodes]
+    has_own = val_share and 0 < sum(is_own) < len(is_own)
+    splits: dict[str, list[Place]] = {"train": [], "val": []}
+    for (episode, place), is_val in zip(episodes, is_own, strict=True):
+        splits["val" if (is_val if has_own else episode.demo in held_out) else "train"].append(place)
+    return {name: places for name, places in splits.items() if places}

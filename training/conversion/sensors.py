@@ -1,0 +1,89 @@
+"""Finds a profile's sensor channels in a bag, whose gripper may be the vendor's and not ours."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.names import COMMAND_PREFIX
+from anchor_align_ros.observation.streams import NS_PER_S
+from anchor_align_ros.recording.topics import arms_of, bag_topic
+from anchor_align_ros.robot.arms import GripperJoint
+from anchor_align_ros.robot.profile import Profile, RobotProfile
+from training.conversion.motions import check_opening
+from training.conversion.timing import with_repeats_marked
+from training.conversion.tracks import BagTracks, Track
+
+STALE_GRIPPER_ADVICE = (
+    "An xArm's driver reports its gripper only during an action goal, so record with `anchor-align record`, which "
+    "polls it. If the task has no grasp, add --no-grasp."
+)
+_SILENCE_S = 1.0
+_QUATERNION_PARTS = (".qx", ".qy", ".qz", ".qw")
+
+
+def held_at(track: Track, stamps_ns: np.ndarray) -> np.ndarray:
+    """For what stays in force until it is changed. NaN before its first sample."""
+    return np.append(np.nan, track.values)[np.searchsorted(track.stamps_ns, stamps_ns, "right")]
+
+
+class BagSensors:
+    def __init__(self, profile: Profile, channels: Mapping[str, Track], no_grasp: bool):
+        self._profile = profile
+        self._stand_ins: dict[GripperJoint, GripperJoint | None] = {}  # for ours; None where a task needs none
+        own = [arm.gripper for arm in arms_of(profile)]
+        for index, gripper in enumerate(own):
+            if gripper.joint not in channels:
+                vendors = [each for each in profile.recording.grippers[index : index + 1] if each.joint in channels]
+                if vendors or no_grasp:
+                    self._stand_ins[gripper] = next(iter(vendors), None)
+        self.dense = [name for name in profile.sensor_channels if name not in {each.joint for each in self._stand_ins}]
+        if missing := [name for name in self.dense if name not in channels]:
+            others = sorted(name for name in channels if not name.startswith(COMMAND_PREFIX))
+            advice = STALE_GRIPPER_ADVICE if set(missing) <= {gripper.joint for gripper in own} else ""
+            raise InputError(
+                f"It has no reading of {', '.join(missing)}. The names on {bag_topic(profile.state.topic)}: "
+                f"{', '.join(others[:50]) or 'none'}. {advice}".strip()
+            )
+        if not isinstance(profile, RobotProfile):
+            declared = {gripper.joint: gripper for gripper in profile.recording.grippers}
+            names = [profile.action.channels[index] for index in profile.gripper_indices]
+            own = [declared.get(name) or GripperJoint(joint=name) for name in names]
+        self._grippers = {gripper.joint for gripper in own}
+        for gripper in filter(None, (self._stand_ins.get(gripper, gripper) for gripper in own)):
+            check_opening(gripper, channels[gripper.joint].values)
+
+    def warnings(self, tracks: BagTracks) -> list[str]:
+        warnings = []
+        end_ns = max(track.received_ns.max() for track in tracks.cameras.values())
+        for vendor in filter(None, self._stand_ins.values()):
+            silence_s = np.diff(tracks.channels[vendor.joint].received_ns, append=end_ns).max() / NS_PER_S
+            if silence_s > _SILENCE_S:
+                warnings.append(
+                    f"The gripper, {vendor.joint}, goes silent for {silence_s:.1f} s, and is taken to have stood "
+                    "still. That holds only if action goals alone moved it."
+                )
+        return warnings
+
+    def dense_tracks(self, run: BagTracks) -> dict[str, Track]:
+        """A gripper that is polled, and a quaternion that flips its sign, leap without having been frozen."""
+        max_skew_ns = round(self._profile.limits.max_skew_s * NS_PER_S)
+        return {
+            name: run.channels[name]
+            if name in self._grippers or name.endswith(_QUATERNION_PARTS)
+            else with_repeats_marked(run.channels[name], max_skew_ns)
+            for name in self.dense
+        }
+
+    def completed(
+        self, run: BagTracks, stamps_ns: np.ndarray, values: dict[str, np.ndarray]
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """With our grippers' readings made from the vendor's, and without the steps before their first."""
+        is_known = np.ones(len(stamps_ns), bool)
+        for ours, vendor in self._stand_ins.items():
+            openings = (
+                vendor.opening(held_at(run.channels[vendor.joint], stamps_ns)) if vendor else np.ones(len(stamps_ns))
+            )
+            values = values | {ours.joint: ours.reading(openings)}
+            is_known &= ~np.isnan(openings)
+        return stamps_ns[is_known], {name: column[is_known] for name, column in values.items()}

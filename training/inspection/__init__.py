@@ -1,0 +1,1 @@
+"""Describes and checks bags and datasets."""

@@ -1,0 +1,1 @@
+"""Datasets of several formats behind one episode interface."""
