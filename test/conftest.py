@@ -10,16 +10,27 @@ from hypothesis import HealthCheck, settings
 
 from small_checkpoint import write_checkpoint
 
+pytest.register_assert_rewrite("demo_bags")
+
+REPOSITORY = Path(__file__).resolve().parents[1]
 os.environ |= {"ROS_PYTHON_CHECK_FIELDS": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
 settings.register_profile("repeatable", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 settings.load_profile("repeatable")
 
 
+def _needed(path, reason):
+    if not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return path
+
+
 def _beside_the_repository(name):
-    folder = Path(__file__).resolve().parents[2] / "shared" / name
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no ../shared/{name}")
-    return folder
+    return _needed(REPOSITORY.parent / "shared" / name, f"there is no ../shared/{name}")
+
+
+@pytest.fixture(scope="session")
+def tfds_python():
+    return _needed(REPOSITORY / ".venv-tfds/bin/python", "TFDS is not installed: run `make oracle`")
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +42,12 @@ def fixtures():
 @pytest.fixture(scope="session")
 def vendor_models():
     return _beside_the_repository("robots")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Bags and a dataset that other people's tools wrote."""
+    return _beside_the_repository("samples")
 
 
 @pytest.fixture(scope="session")

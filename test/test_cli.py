@@ -3,7 +3,9 @@ import sys
 import pytest
 
 
-@pytest.mark.parametrize("verb", [[], ["eval"], ["run"], ["bench", "inference"], ["bench", "faults"]])
+@pytest.mark.parametrize(
+    "verb", [[], ["eval"], ["run"], ["record"], ["convert"], ["bench", "inference"], ["bench", "faults"]]
+)
 def test_help_imports_neither_torch_nor_ros_nor_a_simulator(anchor_align, verb):
     command = anchor_align(*verb, "--help", PYTHONPROFILEIMPORTTIME="1")
     assert "Usage" in command.succeed()

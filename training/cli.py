@@ -80,7 +80,7 @@ def inspect(
 
 def bench_convert(
     bags: Annotated[str, typer.Option(help="How many bags, or several counts such as 5,50.")] = "5",
-    seconds: Annotated[float, typer.Option(min=2, max=600, help="Each bag's length. A second takes 55 MB.")] = 10,
+    seconds: Annotated[float, typer.Option(min=2, max=600, help="Each bag's length. A second takes 55 MB.")] = 20,
     cold: Annotated[bool, typer.Option("--cold", help="Drop the bags from the page cache before each run.")] = False,
     as_json: _Json = False,
 ) -> None:

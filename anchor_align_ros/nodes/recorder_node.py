@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
+from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -42,8 +43,8 @@ def _standard_type(name: str) -> type | None:
 
 
 class RecorderNode(Node):
-    def __init__(self, open_xarm: Callable[[Node, str], Transport] = XArmTransport):
-        super().__init__(RECORDER_NODE)
+    def __init__(self, open_xarm: Callable[[Node, str], Transport] = XArmTransport, **node_options: Any):
+        super().__init__(RECORDER_NODE, **node_options)
         declare_parameters(self, RecorderParameters, read_only=True)
         parameters = read_parameters(self, RecorderParameters)
         self._profile = profile = load_profile(parameters.profile)

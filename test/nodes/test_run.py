@@ -1,15 +1,8 @@
 """`anchor-align run` and the benchmarks on the twin, through real nodes in wall time."""
 
 import json
-import os
-import pty
-import re
 import select
-import subprocess
-import sys
 import termios
-import time
-from pathlib import Path
 
 import pyte
 import pytest
@@ -19,6 +12,7 @@ from anchor_align_ros.robot.profile_files import load_robot_profile
 from arm_rig import PATIENT_LIMITS, write_profile
 from ros_probe import PATIENCE_S
 from small_checkpoint import write_checkpoint
+from terminal import Terminal
 
 
 def lines_of(path):
@@ -38,28 +32,6 @@ def test_the_expert_solves_a_trial_through_the_whole_graph(anchor_align, tmp_pat
     assert modes[:4] == ["connecting", "disabled", "starting", "running"]
     assert ("parking" in modes, modes[-1]) == (name == "yam_bimanual", "closed")
     assert sum({"raw", "limited", "measured"} <= line.keys() for line in log) >= 10 * trial["steps"] - 5 > 300
-
-
-class Terminal:
-    def __init__(self, *arguments):
-        self.ours, self.theirs = pty.openpty()
-        self.screen = self.everything = ""
-        command = [Path(sys.executable).with_name("anchor-align"), *map(str, arguments)]
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.theirs)
-        self.process = subprocess.Popen(command, env=os.environ | {"COLUMNS": "300", "TERM": "xterm"}, **streams)
-
-    def expect(self, pattern, after=""):
-        """The screen is drawn five times a second, so only what lasts is sure to be seen."""
-        self.screen, deadline_s = "", time.monotonic() + PATIENCE_S
-        os.write(self.ours, after.encode())
-        while not re.search(pattern, self.screen):
-            assert time.monotonic() < deadline_s, self.screen[-2000:]
-            self.read()
-
-    def read(self):
-        if select.select([self.ours], [], [], 0.1)[0]:
-            text = os.read(self.ours, 65536).decode(errors="replace")
-            self.screen, self.everything = self.screen + text, self.everything + text
 
 
 def test_an_operator_runs_a_checkpoint_by_keys(tmp_path):

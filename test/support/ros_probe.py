@@ -73,8 +73,8 @@ class Probe(Node):
             self.until(lambda: self.status)
         return self.status
 
-    def call(self, service_type, name, **request):
-        client = self.create_client(service_type, f"policy/{name}")
+    def call(self, service_type, name, node="policy", **request):
+        client = self.create_client(service_type, f"{node}/{name}")
         self.until(client.service_is_ready)
         reply = client.call_async(service_type.Request(**request))
         self.until(reply.done)

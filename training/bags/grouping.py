@@ -48,7 +48,9 @@ def _bags_in(folder: Path, files: list[Path]) -> list[Bag]:
         else:
             runs.append([file])
     for run in runs:
-        is_recorders_folder = len(runs) == 1 and not bags and _NUMBERED.sub("", run[0].name) == folder.resolve().name
+        is_recorders_folder = (
+            len(runs) == 1 and not bags and _NUMBERED.sub("", run[0].name).split(".")[0] == folder.resolve().name
+        )
         bags.append(Bag(folder if is_recorders_folder else run[0], tuple(run)))
     return bags
 

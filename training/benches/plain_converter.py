@@ -1,17 +1,18 @@
 """The benchmark's baseline: one process that decodes every message, and keeps the newest at each step.
 
-It resizes and encodes only the frames that it keeps, by our own functions, and checks nothing.
+It resizes and encodes only the frames that it keeps, with one OpenCV call each, and checks nothing.
 """
 
 import sys
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from rosbags.highlevel import AnyReader
 
 from anchor_align_ros.observation.images import decode_image
-from anchor_align_ros.observation.pixels import encode_jpeg, resize_square
+from anchor_align_ros.observation.pixels import encode_jpeg
 from anchor_align_ros.observation.streams import NS_PER_S, joint_readings
 from anchor_align_ros.recording.topics import bag_topic
 from anchor_align_ros.robot.action_space import ActionSpace
@@ -40,7 +41,8 @@ def _encode_bag(path: Path, profile: RobotProfile, size_px: int) -> list[bytes]:
                 stamps_ns.append(time_ns)
                 readings.append([newest[name] for name in profile.sensor_channels])
                 for camera, images in jpegs.items():
-                    images.append(encode_jpeg(resize_square(newest[camera], size_px)))
+                    small = cv2.resize(newest[camera], (size_px, size_px), interpolation=cv2.INTER_AREA)
+                    images.append(encode_jpeg(small))
     arms = ActionSpace(profile)
     path_taken = arms.measure(np.array(readings))
     states, actions = arms.state_vector(path_taken[:-1]), arms.actions(path_taken[1:], path_taken[0])

@@ -2,11 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,6 @@ from training.rlds.records import write_record
 from training.rlds.writer import durable_file, write_json
 
 MAX_EPISODE_BYTES = 600 * 10**6
-_BATCH_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ class Job:
 def run_job(job: Job, threads: int = 1) -> Yield:
     cv2.setNumThreads(1)
     result = Yield()
-    with writing(job.folder), durable_file(job.records_path) as file, ThreadPoolExecutor(threads) as pool:
-        for episode, pieces in _encoded(job, pool if threads > 1 else None, result):
+    with writing(job.folder), durable_file(job.records_path) as file:
+        for episode, pieces in _encoded(job, threads, result):
             write_record(file, pieces)
             result.episodes.append(StoredEpisode(steps=len(episode), demo=episode.demo or "", split=episode.split))
     result.warnings = list(dict.fromkeys(result.warnings))
@@ -83,13 +84,13 @@ def run_job(job: Job, threads: int = 1) -> Yield:
     return result
 
 
-def _encoded(job: Job, pool: Executor | None, result: Yield) -> Iterator[tuple[Episode, list[bytes]]]:
+def _encoded(job: Job, threads: int, result: Yield) -> Iterator[tuple[Episode, list[bytes]]]:
     """Whatever goes wrong in here is the source's fault, but for an error of ours that says otherwise."""
     with ExitStack() as stack:
         try:
             for episode in _episodes(job, stack, result):
                 try:
-                    pieces = encode_episode(episode, _jpegs(episode, job.options.image_size, pool))
+                    pieces = encode_episode(episode, _jpegs(episode, job.options.image_size, threads))
                 except InputError as error:
                     result.failures.append(f"Episode {episode.index_in_source}: {error}")
                 else:
@@ -110,9 +111,8 @@ def _episodes(job: Job, stack: ExitStack, result: Yield) -> Iterable[Episode]:
     return dataset_episodes(open_dataset(job.source.path), job.source.indices, *settings)
 
 
-def _jpegs(episode: Episode, size_px: int, pool: Executor | None) -> dict[str, list[bytes]]:
+def _jpegs(episode: Episode, size_px: int, threads: int) -> dict[str, list[bytes]]:
     """Step by step, because that is the order in which a bag holds them."""
-    advice = "Split it with --marker-topic, or lower --image-size."
     if len(episode) > MAX_STEPS:
         raise InputError(f"It has {len(episode)} steps, and the limit is {MAX_STEPS}. Split it with --marker-topic.")
 
@@ -120,11 +120,26 @@ def _jpegs(episode: Episode, size_px: int, pool: Executor | None) -> dict[str, l
         return encode_jpeg(resize_square(frames.decode(fetched), size_px))
 
     cameras, jpegs, total_bytes = list(episode.images.values()), [], 0
-    for first in range(0, len(episode), _BATCH_STEPS):
-        wanted = [(frames, step) for step in range(len(episode))[first : first + _BATCH_STEPS] for frames in cameras]
-        fetched = (frames.fetch(frames.places[step]) for frames, step in wanted)
-        batch = list((pool.map if pool else map)(stored, [frames for frames, _ in wanted], fetched))
-        jpegs += batch
-        if (total_bytes := total_bytes + sum(map(len, batch))) > MAX_EPISODE_BYTES:
-            raise InputError(f"Its images take over {MAX_EPISODE_BYTES // 10**6} MB, which is the limit. {advice}")
+    tasks = (
+        partial(stored, frames, frames.fetch(frames.places[step])) for step in range(len(episode)) for frames in cameras
+    )
+    for jpeg in _in_threads(tasks, threads):
+        jpegs.append(jpeg)
+        if (total_bytes := total_bytes + len(jpeg)) > MAX_EPISODE_BYTES:
+            raise InputError(
+                f"Its images take over {MAX_EPISODE_BYTES // 10**6} MB, which is the limit. "
+                "Split it with --marker-topic, or lower --image-size."
+            )
     return {camera: jpegs[index :: len(cameras)] for index, camera in enumerate(episode.images)}
+
+
+def _in_threads(tasks: Iterator[Callable[[], bytes]], threads: int) -> Iterator[bytes]:
+    """In order, and only a few ahead, because each task holds a whole frame."""
+    if threads == 1:
+        yield from (task() for task in tasks)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        ahead = deque(map(pool.submit, islice(tasks, 2 * threads)))
+        while ahead:
+            ahead.extend(map(pool.submit, islice(tasks, 1)))
+            yield ahead.popleft().result()

@@ -97,7 +97,9 @@ class Timeline:
             due_ns = last_ns + round(self._period_ns - (1 - _PHASE_PULL) * late_ns)
             index = bisect_left(stamps_ns, due_ns, index + 1)
             before_ns, after_ns = stamps_ns[index - 1], stamps_ns[index] if index < len(stamps_ns) else np.inf
-            if before_ns > last_ns and due_ns - before_ns < min(after_ns - due_ns, self._period_ns / 2):
+            # Where the frames end, no later step could make up for a short one.
+            early_ns = self._period_ns / (2 if after_ns - due_ns < self._period_ns else 10)
+            if before_ns > last_ns and due_ns - before_ns < min(after_ns - due_ns, early_ns):
                 index -= 1
             late_ns = stamps_ns[index] - due_ns if index < len(stamps_ns) else 0
             late_ns *= late_ns <= self._period_ns / 2  # after a missing frame, the beat starts afresh
@@ -135,13 +137,15 @@ class Timeline:
             cause = "has a gap, with no message,"
         subject = f"The camera {name!r}" if is_camera else name
         cause = f"{subject} {cause} for {(end_ns - start_ns) / NS_PER_S:.2f} s"
-        return Gap(start_ns, end_ns, cause, is_camera and self._stood_still(start_ns, end_ns))
+        return Gap(
+            start_ns, end_ns, cause, is_camera and self._stood_still(start_ns, end_ns - self._intervals_ns[name])
+        )
 
     def _stood_still(self, start_ns: int, end_ns: int) -> bool:
         for track in self._sensors.values():
-            first, last = np.searchsorted(track.stamps_ns, [start_ns, end_ns])
-            seen = track[max(first - 1, 0) : last + 1]
+            first, last = np.searchsorted(track.stamps_ns, [start_ns, end_ns], "right")
+            seen = track[max(first - 1, 0) : last]
             silence_ns = np.diff(np.concatenate([[start_ns], seen.stamps_ns, [end_ns]])).max()
-            if silence_ns > _EDGE_NS or np.ptp(seen.values) > _STILL:
+            if not seen or silence_ns > _EDGE_NS or np.ptp(seen.values) > _STILL:
                 return False
         return True

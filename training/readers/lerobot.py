@@ -1,6 +1,7 @@
 """LeRobot's v3 datasets. They do not say what their numbers mean, so those come as they are stored."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ class _Video:
 
     def __init__(self, path: Path, rate_hz: float):
         self._path, self._half_frame_s = path, 0.5 / rate_hz
-        self._container: Any = None
+        self._opened_by: int | None = None
         self._frames: Iterator[Any] = iter(())
         self._last_s = -np.inf
 
@@ -40,10 +41,15 @@ class _Video:
     def frame_at(self, time_s: float) -> np.ndarray:
         with needs_extra("datasets"):
             import av
+            from av.video.reformatter import VideoReformatter
 
         with parsing(self._path, _KIND):
+            # A forked worker would share the file's position, and wait for ever for threads that it did not inherit.
+            if self._opened_by != os.getpid():
+                self._container, self._to_rgb = av.open(str(self._path.absolute())), VideoReformatter()
+                self._container.streams.video[0].thread_count = 1
+                self._opened_by, self._last_s = os.getpid(), -np.inf
             if not self._half_frame_s < time_s - self._last_s < _MAX_READ_ON_S:
-                self._container = self._container or av.open(str(self._path.absolute()))
                 stream = self._container.streams.video[0]
                 self._container.seek(int((time_s + self._half_frame_s) / stream.time_base), stream=stream)
                 self._frames = self._container.decode(stream)
@@ -51,7 +57,7 @@ class _Video:
             self._last_s = frame.time if frame else -np.inf
             if frame is None or frame.time > time_s + self._half_frame_s:
                 raise ValueError(f"it has no frame at {time_s:.3f} s")
-            return frame.to_ndarray(format="rgb24")
+            return self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
 
 
 class LeRobotDataset(EpisodeSource):

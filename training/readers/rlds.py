@@ -62,11 +62,7 @@ class RldsDataset(EpisodeSource):
         place = self._place(index)
         with parsing(place.path, _KIND):
             example = Example(read_record(place))
-            rows = {
-                key: feature.read(example, key)
-                for key, feature in self.features.items()
-                if -1 not in feature.shape or feature.kind == "image"
-            }
+            rows = {key: feature.read(example, key) for key, feature in self.features.items()}
         return {key: value if key.startswith(f"{STEPS}/") else value[0] for key, value in rows.items()}
 
     def _read_info(self, info: dict) -> None:
@@ -116,7 +112,7 @@ class RldsDataset(EpisodeSource):
             )
         images = {}
         for key in sorted(self.features, key=natural_order):
-            if key.startswith(layout.OBSERVATION) and self.features[key].is_colour_image:
+            if key.startswith(layout.OBSERVATION) and self.features[key].kind == "image":
                 places = [Place(place.path, place.offset + start, end - start) for start, end in example.spans(key)]
                 images[self._camera(key.removeprefix(layout.OBSERVATION))] = Frames(places, _read_image, decode_stored)
         states, texts, ends = first_of(_STATE_KEYS), first_of(_INSTRUCTION_KEYS), first_of([layout.IS_TERMINAL])

@@ -22,10 +22,6 @@ class Feature:
     encoding: str = "none"
     description: str = ""
 
-    @property
-    def is_colour_image(self) -> bool:
-        return self.kind == "image" and self.dtype == "uint8" and self.shape[-1:] == (3,)
-
     def read(self, example: Example, key: str) -> np.ndarray:
         """One row for each step, or a single row outside the steps. Text comes as bytes, as from TFDS."""
         if self.kind == "image":
@@ -70,7 +66,7 @@ def features_tree(features: Mapping[str, Feature]) -> dict[str, Any]:
 
 
 def flat_features(node: Mapping[str, Any], key: str = "") -> Iterator[tuple[str, Feature]]:
-    """By slash-joined key. Kinds that no policy reads, such as audio and ragged lists, are left out."""
+    """By slash-joined key. Kinds that no policy reads, such as depth maps and ragged lists, are left out."""
     if "featuresDict" in node:
         for name, child in node["featuresDict"]["features"].items():
             yield from flat_features(child, f"{key}/{name}" if key else name)
@@ -82,7 +78,8 @@ def flat_features(node: Mapping[str, Any], key: str = "") -> Iterator[tuple[str,
         yield key, Feature("tensor", "int64")
     elif body := node.get("image") or node.get("tensor"):
         shape = tuple(map(int, body.get("shape", {}).get("dimensions", ())))
-        yield (
-            key,
-            Feature("image" if "image" in node else "tensor", body["dtype"], shape, body.get("encoding") or "none"),
+        feature = Feature(
+            "image" if "image" in node else "tensor", body["dtype"], shape, body.get("encoding") or "none"
         )
+        if (feature.dtype, shape[-1:]) == ("uint8", (3,)) if "image" in node else -1 not in shape:
+            yield key, feature
