@@ -1,5 +1,6 @@
 """What counts as an instruction, for a policy and in a dataset."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -23,9 +24,10 @@ def instruction_too_long(count: int, unit: str, limit: int) -> InputError:
 
 
 def clean_instruction(instruction: str) -> str:
-    """As a dataset stores it: on one line, with single spaces."""
-    check_instruction_text(instruction)
-    return " ".join(instruction.split())
+    """As a dataset stores it: on one line, with single spaces and no control codes."""
+    cleaned = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", instruction).split())
+    check_instruction_text(cleaned)
+    return cleaned
 
 
 Instruction = Annotated[str, AfterValidator(clean_instruction)]

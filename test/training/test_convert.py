@@ -202,7 +202,7 @@ def test_a_table_names_bags_or_their_folder_and_a_stray_row_is_noticed(bags, tmp
     [
         'bag,instruction,episode\na.mcap,"lift, then pour café",\na,stir,2\n',
         "\ufeffBag;Instruction;Episode\r\n\r\nA.MCAP;lift, then pour café;\r\n;;\r\n a ; stir ; 2 \r\n",
-        "sep=;\nepisode;instruction;bag;notes;;\n;lift,  then pour café;./a;x;;\n2;stir;a;;;",
+        "sep=;\nMonday's tasks\nepisode;instruction;bag;notes;;\n;lift,  then pour café;./a;x;;\n2.0;stir\0;a;;;",
         'bag\tinstruction\tepisode\ra\t"lift, then\npour café"\ra\tstir\t2',
     ],
 )

@@ -11,7 +11,6 @@ from anchor_align_ros.instructions import clean_instruction
 from training.bags.reader import SUFFIXES
 
 _COLUMNS = ("bag", "instruction", "episode")
-_EXAMPLE = "Its first row must name the columns bag and instruction."
 
 
 @dataclass(frozen=True)
@@ -58,13 +57,13 @@ class InstructionTable:
         ]
 
     def _read(self, text: str) -> None:
-        first_line = next((line for line in text.splitlines() if "instruction" in line.lower()), "")
-        delimiter = max(",;\t", key=first_line.count)
+        header_line = next((line for line in text.lower().splitlines() if "bag" in line and "instruction" in line), "")
+        delimiter = max(",;\t", key=header_line.count)
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
-        header = [cell.lower() for cell in next((row for row in rows if not row[0].lower().startswith("sep=")), [])]
-        if any(header.count(name) != 1 for name in _COLUMNS[:2]):
-            raise InputError(f"{self._path} starts with the columns {header[:8]}. {_EXAMPLE}")
+        headers = ([cell.lower() for cell in row] for row in rows)  # a title may come first
+        if not (header := next((row for row in headers if row.count("bag") == row.count("instruction") == 1), None)):
+            raise InputError(f"{self._path} has no header. A row must name the columns bag and instruction, once each.")
         while not header[-1]:
             header.pop()
         for row in rows:
@@ -78,6 +77,7 @@ class InstructionTable:
     def _add(self, line: int, bag: str, instruction: str, episode: str) -> None:
         if not _comparable(bag):
             raise self._error(line, "names no bag")
+        episode = episode.removesuffix(".0")  # pandas writes a column with blanks as floats
         if episode and not episode.isdecimal():
             raise self._error(line, f"has the episode {episode!r}. Count them from 0")
         try:

@@ -18,6 +18,7 @@ from training.rlds.writer import channel_statistics
 _LENGTH_RATIO = 2.5
 _SPANS_OUTSIDE = 1.5  # how far past the 1st or 99th percentile, in distances between the two
 _RARE_DIRECTION = 0.01
+_CONSTANT = 1e-5
 
 
 @dataclass
@@ -155,7 +156,7 @@ def _warnings(survey: Survey, action: dict[str, Any], directions: dict[str, int]
     if constant := [
         name
         for name, low, high in zip(*(action[key] for key in ("channels", "q01", "q99")), strict=True)
-        if low == high
+        if high - low < _CONSTANT
     ]:
         warnings.append(f"These actions hardly ever change, so a policy cannot learn them: {', '.join(constant)}.")
     if directions:
