@@ -109,6 +109,12 @@ def test_numbered_files_that_do_not_follow_each_other_are_bags_of_their_own(tmp_
     assert converted.warnings + converted.failures == ""
 
 
+def test_packed_files_are_joined_only_if_their_names_and_times_agree(tmp_path):
+    for number, name in enumerate(["pick_1", "pick_2", "pour_3"]):
+        zstd_file(write_mcap(tmp_path / "bags" / f"{name}.mcap", other_demo(number)))
+    assert len({episode.source for episode in Converted(tmp_path / "bags").episodes}) == 3
+
+
 def _bayer(rgb):
     mosaic = rgb[..., 1].copy()
     mosaic[::2, ::2], mosaic[1::2, 1::2] = rgb[::2, ::2, 0], rgb[1::2, 1::2, 2]

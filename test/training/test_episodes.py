@@ -319,6 +319,7 @@ def test_a_new_instruction_starts_a_new_episode_unless_one_is_given(convert):
         ("lift the mug", 14),
         ("put it down", 15),
     ]
+    assert all(each.is_complete for each in convert(messages).episodes)
     given = convert(messages, instruction="tidy up")
     assert [(each.instruction, len(each)) for each in given.episodes] == [("tidy up", 30)]
     assert "was replaced" in given.warnings
@@ -327,3 +328,81 @@ def test_a_new_instruction_starts_a_new_episode_unless_one_is_given(convert):
 def test_a_frame_that_cannot_be_decoded_is_never_replaced(convert):
     messages = edited(demo(), [WRIST], lambda each: [each.changed(step=7) if each.time_s == 1 else each])
     assert f"A frame on {WRIST} cannot be used" in convert(messages).failures
+
+
+def test_a_vendors_gripper_that_first_speaks_at_the_grasp_loses_none_of_the_reach(convert):
+    readings = [(time_s, 0.85 * (1 - grasp(time_s - 1))) for time_s in np.arange(200, 221) / 100]
+    converted = convert(with_vendor_gripper(readings))
+    assert converted.episodes[0].actions[:, 6].tolist() == [1] * 20 + [0] * 20
+    assert "goes silent for 2.0 s" in converted.warnings
+
+
+def test_a_cameras_gap_over_a_grasp_is_a_gap_though_the_arm_rests(convert):
+    def rests(each):
+        return [
+            each
+            if "drive_joint" in each.content.name
+            else each.changed(position=sway(np.interp(each.time_s, [0, 1.5, 2.5, 4], [0, 1.5, 1.5, 3])))
+        ]
+
+    messages = edited(with_vendor_gripper([(0, 0), (2, 0.3), (2.1, 0.5)]), [STATE], rests)
+    assert "Rejected" in convert(without(messages, WRIST, 1.6, 2.4), on_gap="reject").failures
+
+
+@pytest.mark.parametrize("offset_s", [-3600, -2, 3600])
+def test_commands_from_a_machine_with_another_clock_give_the_same_actions(convert, offset_s):
+    commands = list(map(COMMANDS["joints"], np.arange(151) / 50))
+    expected = convert(in_order(demo() + commands)).episode
+    assert_same_motion(convert(in_order(demo() + shifted(commands, offset_s, received_s=0))).episode, expected)
+
+
+def test_commands_that_stop_while_the_arm_moves_on_never_become_actions(convert):
+    converted = convert(in_order([*demo(), *map(COMMANDS["joints"], np.arange(76) / 50)]))
+    assert "moves away from a command that stays the same" in converted.warnings
+    assert [(len(each), each.is_complete) for each in converted.episodes] == [
+        (17, False)
+    ]  # it reaches the last at 1.65 s
+    assert "--actions measured" in convert(in_order([*demo(), COMMANDS["joints"](0)])).failures
+
+
+def test_unstamped_commands_keep_their_place_under_a_slow_simulators_clock(convert):
+    grips = [
+        plain("/arm/gripper_command", time_s, "std_msgs/Float64", value) for time_s, value in ((0.85, 0.0), (2.45, 1.0))
+    ]
+    slow = [replace(each, received_ns=each.received_ns + round(each.time_s * 1e9)) for each in in_order(demo() + grips)]
+    assert convert(slow).episode.actions[:, 6].tolist() == [1] * 8 + [0] * 16 + [1] * 6
+
+
+def test_a_trigger_that_eases_and_fingers_that_sag_mean_nothing():
+    assert gripper_intent(np.array([1, 0, 0, 0.1, 0.2, 0.2, 0.2, 0.2, 0.2, 1]), is_command=True).tolist() == [1] + [
+        0
+    ] * 8 + [1]
+    assert gripper_intent(np.array([1, 0.93, 0.93, 0.93, 0.93, 0.93, 0.7, 0.4, 0.4, 0.47])).tolist() == [1] * 6 + [
+        0
+    ] * 3 + [1]
+
+
+def test_no_frame_is_stored_twice_and_dropped_ones_are_counted(convert):
+    jitter = np.random.default_rng(0)
+    uneven = edited(demo(wrist_lag_s=0.002), (PRIMARY, WRIST), lambda each: shifted([each], jitter.normal(0, 0.003)))
+    converted = convert(in_order(without(uneven, WRIST, 1.52, 1.58)), profile="xarm7_joints")
+    [episode] = converted.episodes
+    assert len(episode) > 84
+    assert all(np.diff(list(map(number_on, frames))).min() > 0 for frames in episode.images.values())
+    assert "were dropped" in converted.warnings
+
+
+def test_a_joint_that_starts_briskly_while_the_others_move_was_not_frozen(convert):
+    def joints(time_s):
+        return np.append(sway(time_s)[:6], 0.6 * max(np.floor(time_s * 50) / 50 - 2, 0) + 0.05 * (time_s > 1))
+
+    assert len(convert(demo(joints=joints)).episode) == 30
+
+
+def test_one_very_late_message_and_one_malformed_one_cost_nothing(convert, clean):
+    late = edited(
+        demo(), [STATE], lambda each: [replace(each, received_ns=each.received_ns + 1_500_000_000 * (each.time_s == 1))]
+    )
+    converted = convert(in_order([*late, joint_state(2, {"head": 0}).changed(name=["head", "neck"])]))
+    assert_same_motion(converted.episodes[0], clean)
+    assert "Left out 1 messages" in converted.warnings

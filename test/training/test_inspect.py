@@ -99,6 +99,11 @@ def test_a_draft_profile_converts_the_bag_of_a_robot_that_we_do_not_ship(anchor_
     )
     assert episode.actions[:, 3].tolist() == [1] * 10 + [0] * 10 + [1] * 10
     assert episode.states[:, 3].max() == pytest.approx(0.8)  # as the live node passes it on
+    in_degrees = [joint_state(0, dict(zip(names, [*np.degrees(HOME[1:4]), 0], strict=True)), "/arm/command")]
+    bag = write_mcap(
+        tmp_path / "b.mcap", in_degrees + [replace(each, topic=topics.get(each.topic, each.topic)) for each in messages]
+    )
+    assert "--actions measured" in Converted(bag, profile=draft, name="b").failures
 
 
 class Page(HTMLParser):

@@ -17,7 +17,18 @@ from anchor_align_ros.errors import InputError
 from anchor_align_ros.workers import run_in_processes
 from training.readers.opening import open_dataset
 
-from demo_bags import Converted, assert_same_motion, demo, number_on, other_demo, picture, sway, write_mcap
+from demo_bags import (
+    WRIST,
+    Converted,
+    assert_same_motion,
+    demo,
+    number_on,
+    other_demo,
+    picture,
+    sway,
+    without,
+    write_mcap,
+)
 
 STEPS = 12
 NUMBERS = np.random.default_rng(0).uniform(-1, 1, (200, 15))
@@ -202,6 +213,16 @@ def test_our_own_datasets_merge(tmp_path, clean):
     assert_same_motion(merged.episodes[0], clean)
     with pytest.raises(InputError, match="holds several datasets"):
         open_dataset(tmp_path / "out")
+
+
+def test_pieces_of_one_demonstration_stay_together_when_converted_again(tmp_path):
+    for number in range(4):
+        write_mcap(
+            tmp_path / "bags" / f"{number}.mcap",
+            without(other_demo(number, seconds=4), WRIST, 100 * number + 1.5, 100 * number + 2),
+        )
+    again = Converted(Converted(tmp_path / "bags").summary.folder, profile=None, name="again", val_share=0.4)
+    assert (len(again.episodes), len({(each.source, each.split) for each in again.episodes})) == (8, 4)
 
 
 def test_any_damage_to_a_shard_is_an_error_and_never_wrong_data(convert):

@@ -14,6 +14,7 @@ from training.bags.reader import SUFFIXES, Bag, BagReader
 from training.files import natural_order
 
 _NUMBERED = re.compile(r"_([0-9]+)(\.[a-z3.]+)$")
+_DATE = re.compile(r"\d{4}(-\d\d){5}")  # ROS 1 gives each file of a split bag its own
 _MAX_PAUSE_NS = 10**9  # between a split bag's files
 
 
@@ -39,35 +40,33 @@ def _bags_in(folder: Path, files: list[Path]) -> list[Bag]:
     runs: list[list[Path]] = []
     span_ns = lru_cache(maxsize=2)(_span_ns)
     for file in (file for file in files if file not in listed):
-        if (
-            runs
-            and _is_next(runs[-1][-1], file)
-            and (file.suffix == ".zstd" or _follow(span_ns(runs[-1][-1]), span_ns(file)))
-        ):
+        # To learn a packed file's times it must be unpacked, so there a recorder's naming is trusted.
+        is_trusted = file.suffix == ".zstd" and _is_named_after_folder(file)
+        if runs and _is_next(last := runs[-1][-1], file) and (is_trusted or _follow(span_ns(last), span_ns(file))):
             runs[-1].append(file)
         else:
             runs.append([file])
-    for run in runs:
-        is_recorders_folder = (
-            len(runs) == 1 and not bags and _NUMBERED.sub("", run[0].name).split(".")[0] == folder.resolve().name
-        )
-        bags.append(Bag(folder if is_recorders_folder else run[0], tuple(run)))
-    return bags
+    has_own_folder = len(runs) == 1 and not bags and _is_named_after_folder(runs[0][0])
+    return bags + [Bag(folder if has_own_folder else run[0], tuple(run)) for run in runs]
+
+
+def _is_named_after_folder(file: Path) -> bool:
+    return _NUMBERED.sub("", file.name).split(".")[0] == file.parent.resolve().name
 
 
 def _read_metadata(path: Path) -> tuple[list[str], int | None]:
     with suppress(OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
-        fields = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))[
-            "rosbag2_bagfile_information"
-        ]
+        fields = yaml.safe_load(path.read_bytes())["rosbag2_bagfile_information"]
         names = [Path(name).name.removesuffix(".zstd") for name in fields["relative_file_paths"]]
         return list(dict.fromkeys(names)), int(fields["message_count"])
     return [], None
 
 
 def _is_next(before: Path, after: Path) -> bool:
-    first, second = _NUMBERED.search(before.name), _NUMBERED.search(after.name)
-    return bool(first and second and int(first[1]) + 1 == int(second[1]))
+    first, second = (_NUMBERED.search(_DATE.sub("", file.name)) for file in (before, after))
+    if not (first and second):
+        return False
+    return first.string[: first.start()] == second.string[: second.start()] and int(first[1]) + 1 == int(second[1])
 
 
 def _follow(before: tuple[int, int] | None, after: tuple[int, int] | None) -> bool:

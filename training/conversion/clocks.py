@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.observation.streams import NS_PER_S
@@ -24,48 +25,75 @@ def on_rising_clocks(tracks: BagTracks, sensors: Collection[str], limits: Limits
     borders = [0, *np.min([dense[name].order[starts[name]] for name in dense], axis=0), np.inf]
     for run in range(len(borders) - 1):
         own = {name: track[slice(*[0, *starts[name], len(track)][run : run + 2])] for name, track in dense.items()}
-        yield _one_run(tracks, own, borders[run], borders[run + 1], limits)
-
-
-def _one_run(tracks: BagTracks, own: Mapping[str, Track], first: float, end: float, limits: Limits) -> BagTracks:
-    """Streams that are too sparse to show a reset are cut by their messages' places in the bag."""
-    delay_ns, notes = _delay_ns(own, limits)
-
-    def part(track: Track, name: str = "") -> Track:
-        return _stamped(own[name] if name in own else track[(first <= track.order) & (track.order < end)], delay_ns)
-
-    cameras, channels = (
-        {name: part(track, name) for name, track in group.items()} for group in (tracks.cameras, tracks.channels)
-    )
-    return BagTracks(cameras, channels, part(tracks.instructions), part(tracks.markers), notes)
+        yield _one_run(tracks, own, borders[run : run + 2], limits)
 
 
 def _run_starts(track: Track) -> np.ndarray:
-    stamped = np.flatnonzero(track.stamps_ns)
-    if len(stamped) == 0:
-        return np.flatnonzero(np.diff(track.received_ns) < -_RESET_NS) + 1
-    starts = stamped[1:][np.diff(track.stamps_ns[stamped]) < -_RESET_NS]
-    return starts - (track.stamps_ns[starts - 1] == 0)  # a clock that is reset starts at zero
+    """Where the stamps go back and stay back."""
+    times_ns = track.stamps_ns if track.stamps_ns.any() else track.received_ns
+    drops = np.flatnonzero(np.diff(times_ns) < -_RESET_NS) + 1
+    around_ns = sliding_window_view(np.pad(times_ns, 3, mode="edge"), 6)[drops]
+    return drops[around_ns[:, 3:].max(axis=1) < around_ns[:, :3].min(axis=1) - _RESET_NS // 2]
 
 
-def _delay_ns(tracks: Mapping[str, Track], limits: Limits) -> tuple[int, list[str]]:
-    """From a stamp to its receipt. Streams that differ in it by more than the live node allows have two clocks."""
-    delays_ns = {
-        name: int(np.sort(delays)[len(delays) // 2])
-        for name, track in tracks.items()
-        if len(delays := (track.received_ns - track.stamps_ns)[track.stamps_ns != 0])
-    }
-    if not delays_ns:
-        return 0, []
-    first, last = (pick(delays_ns, key=delays_ns.__getitem__) for pick in (min, max))
-    skew_s = (delays_ns[last] - delays_ns[first]) / NS_PER_S
-    finding = f"{last} is stamped {skew_s:.3f} s behind {first}."
-    if skew_s > limits.max_age_s:
-        raise InputError(f"{finding} {_ADVICE}")
-    return delays_ns[first], [f"{finding} Check that it is delay, and not its clock."] * (skew_s > limits.max_skew_s)
+def _one_run(tracks: BagTracks, own: Mapping[str, Track], borders: list[float], limits: Limits) -> BagTracks:
+    """Streams that are too sparse to show a reset are cut by their messages' places in the bag."""
+    clock = _Clock(own, limits)
+
+    def part(track: Track, name: str = "") -> Track:
+        if name in own:
+            return clock.stamped(own[name])
+        track = track[slice(*np.searchsorted(track.order, borders))]
+        # A teleoperation often runs on another machine, and a latched message is old. Receipt is near enough for both.
+        has_own_clock = abs(clock.lag_s(track)) > limits.max_skew_s
+        return clock.stamped(replace(track, stamps_ns=np.zeros_like(track.stamps_ns)) if has_own_clock else track)
+
+    cameras = {name: part(track, name) for name, track in tracks.cameras.items()}
+    channels = {name: part(track, name) for name, track in tracks.channels.items()}
+    return BagTracks(cameras, channels, part(tracks.instructions), part(tracks.markers), clock.notes)
 
 
-def _stamped(track: Track, delay_ns: int) -> Track:
-    """In the order of its stamps. A message without one counts as just made when it was received."""
-    track = replace(track, stamps_ns=np.where(track.stamps_ns != 0, track.stamps_ns, track.received_ns - delay_ns))
-    return track[np.argsort(track.stamps_ns, kind="stable")]
+class _Clock:
+    """The stamp that a message would have had if it was made when it was received, by the promptest stream.
+
+    It is followed through the bag, because a simulator's clock runs at another speed than its recorder's.
+    """
+
+    def __init__(self, tracks: Mapping[str, Track], limits: Limits):
+        self.notes: list[str] = []
+        self._follow(None)
+        if not (stamped := {name: track for name, track in tracks.items() if track.stamps_ns.any()}):
+            return
+        self._follow(max(stamped.values(), key=lambda track: np.ptp(track.received_ns)))
+        lags_s = {name: self.lag_s(track) for name, track in stamped.items()}
+        first, last = (pick(lags_s, key=lags_s.__getitem__) for pick in (min, max))
+        self._follow(stamped[first])
+        finding = f"{last} is stamped {(skew_s := lags_s[last] - lags_s[first]):.3f} s behind {first}."
+        if skew_s > limits.max_age_s:  # the live node would hold
+            raise InputError(f"{finding} {_ADVICE}")
+        if skew_s > limits.max_skew_s:
+            self.notes.append(f"{finding} Check that it is delay, and not its clock.")
+
+    def lag_s(self, track: Track) -> float:
+        lags_ns = (self._at(track.received_ns) - track.stamps_ns)[track.stamps_ns != 0]
+        return float(np.median(lags_ns)) / NS_PER_S if len(lags_ns) else 0
+
+    def stamped(self, track: Track) -> Track:
+        """In the order of its stamps, and with one for each message."""
+        if not track.stamps_ns.all():
+            track = replace(track, stamps_ns=np.where(track.stamps_ns, track.stamps_ns, self._at(track.received_ns)))
+        is_sorted = (track.stamps_ns[:-1] <= track.stamps_ns[1:]).all()
+        return track if is_sorted else track[np.argsort(track.stamps_ns, kind="stable")]
+
+    def _follow(self, track: Track | None) -> None:
+        self._received_ns = self._delays_ns = np.zeros(1, np.int64)
+        if track is not None:
+            has_stamp = track.stamps_ns != 0
+            self._received_ns = np.sort(track.received_ns[has_stamp])
+            self._delays_ns = self._received_ns - np.sort(track.stamps_ns[has_stamp])
+
+    def _at(self, received_ns: np.ndarray) -> np.ndarray:
+        # Counted from the first, because a float cannot hold today's nanoseconds.
+        start_ns, delay_ns = self._received_ns[0], self._delays_ns[0]
+        drifts_ns = np.interp(received_ns - start_ns, self._received_ns - start_ns, self._delays_ns - delay_ns)
+        return received_ns - delay_ns - drifts_ns.round().astype(np.int64)

@@ -2,8 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from rosbags.serde import SerdeError
@@ -18,9 +16,9 @@ from anchor_align_ros.recording.topics import bag_topic
 from anchor_align_ros.robot.profile import Profile
 from training.bags.reader import BagReader, Record
 from training.conversion.clocks import on_rising_clocks
-from training.conversion.labels import busy_steps
+from training.conversion.cutting import Piece, cut, fault_gaps, spanning
 from training.conversion.markers import Window, windows_between
-from training.conversion.motions import Motion, motion_of
+from training.conversion.motions import motion_of
 from training.conversion.options import EpisodeOptions
 from training.conversion.sensors import BagSensors, held_at
 from training.conversion.timing import Gap, Timeline
@@ -29,6 +27,7 @@ from training.conversion.yields import MIN_STEPS, Yield
 from training.episodes import Episode, Frames
 
 _MAX_LISTED = 3
+_LONG_STEP = 1.6
 
 
 class BagEpisodes:
@@ -72,80 +71,68 @@ class BagEpisodes:
         return recorded
 
     def _episodes_of_run(self, run: BagTracks) -> Iterator[Episode]:
-        timeline = Timeline(self._profile, run.cameras, self._sensors.dense_tracks(run))
+        timeline = Timeline(self._profile, run.cameras, self._sensors.dense_tracks(run), self._sensors.held_tracks(run))
         self._said = run.instructions if len(run.instructions) else self._said[-1:]  # one outlives a clock's reset
-        whole = [Window(timeline.first_ns, timeline.last_ns)]
-        for window in (
-            windows_between(run.markers, timeline.first_ns, timeline.last_ns) if self._options.marker_topic else whole
-        ):
+        span_ns = timeline.first_ns, timeline.last_ns
+        for window in windows_between(run.markers, *span_ns) if self._options.marker_topic else [Window(*span_ns)]:
             label = f"Episode {self._index}: " if self._options.marker_topic or self._index else ""
+            news = ["Its marker discards it."] if window.is_discarded else []
             try:
-                if window.is_discarded:
-                    self._result.warnings.append(f"{label}Its marker discards it.")
-                else:
-                    yield from self._episodes_of_demo(run, timeline, window, label)
+                yield from [] if window.is_discarded else self._episodes_of_demo(run, timeline, window, news)
+                self._result.warnings += [label + " ".join(news)] if news else []
             except InputError as error:
-                self._result.failures.append(f"{label}{error}")
+                self._result.failures.append(" ".join([f"{label}{error}", *news]))
             self._index += 1
 
-    def _episodes_of_demo(self, run: BagTracks, timeline: Timeline, window: Window, label: str) -> list[Episode]:
+    def _episodes_of_demo(self, run: BagTracks, timeline: Timeline, window: Window, news: list[str]) -> list[Episode]:
         gaps = timeline.gaps(window)
         stamps_ns, values = timeline.steps(window, gaps)
-        stamps_ns, values = self._sensors.completed(run, stamps_ns, values)
         if len(stamps_ns) <= MIN_STEPS:
-            raise InputError(
-                f"All its streams run together for only {len(stamps_ns)} steps. {self._listed(gaps, timeline)}".strip()
-            )
-        motion = motion_of(
-            self._profile, values, {name: held_at(run.channels[name], stamps_ns) for name in self._commands}
-        )
-        gaps += _fault_gaps(motion, stamps_ns, gaps)
+            news += _listed(gaps, timeline.first_ns)
+            raise InputError(f"All its streams run together for only {len(stamps_ns)} steps.")
+        commands = {name: held_at(run.channels[name], stamps_ns) for name in self._commands}
+        motion = motion_of(self._profile, values | self._sensors.stand_in_readings(run, stamps_ns), commands)
+        gaps += fault_gaps(motion, stamps_ns, gaps)
+        news += _listed(gaps, timeline.first_ns)
+        is_long = np.diff(stamps_ns) > _LONG_STEP * NS_PER_S / self._profile.rate_hz
+        if count := (is_long & ~spanning(stamps_ns, gaps)).sum():
+            news.append(f"Frames or readings were dropped, so {count} of its {len(stamps_ns) - 1} steps are longer.")
+
         harmful = [gap for gap in gaps if not gap.is_harmless and gap.end_ns > stamps_ns[0]]
         if harmful and self._options.on_gap == "reject":
-            raise InputError(f"Rejected. {self._listed(harmful, timeline)}")
-
+            raise InputError("Rejected.")
+        is_cut_off = bool(self._reader.damage) and window.end_ns == timeline.last_ns
+        is_end_lost = is_cut_off or any(gap.end_ns > stamps_ns[-1] for gap in harmful)
         instructions = self._instructions_at(stamps_ns)
-        is_cut = instructions[:-1] != instructions[1:]
-        for gap in harmful:
-            is_cut |= (stamps_ns[:-1] < gap.end_ns) & (stamps_ns[1:] > gap.start_ns)
-        is_lost_end = any(gap.end_ns > stamps_ns[-1] for gap in harmful) or bool(
-            self._reader.damage and window.end_ns == timeline.last_ns
+        is_broken = np.append(spanning(stamps_ns, harmful), is_end_lost)
+        pieces = self._long_enough(
+            cut(motion, is_broken, instructions, self._profile.rate_hz, self._options.keep_idle), news
         )
-        pieces = [
-            self._steps_within(motion, first, end)
-            for first, end in pairwise([0, *np.flatnonzero(is_cut) + 1, len(stamps_ns)])
-        ]
-        kept = [steps for steps in pieces if len(steps) > MIN_STEPS]
-        if not kept:
-            raise InputError(
-                f"The arm never moves for {MIN_STEPS} unbroken steps. {self._listed(harmful, timeline)}".strip()
-            )
-        self._note(label, gaps, timeline, pieces, kept)
         self._result.note_travel(np.ptp(motion.openings, axis=0).tolist())
-        demo = hashlib.sha256(motion.states.astype(np.float32).tobytes()).hexdigest()
-        last_busy = [steps for steps in pieces if len(steps)][-1]
-        episodes = []
-        for steps in kept:
-            episode = Episode(
-                clean_instruction(instructions[steps[0]]),
-                motion.states[steps[:-1]],
-                motion.actions(steps),
-                {camera: Frames(values[camera][steps[:-1]], self._fetch, self._decode) for camera in run.cameras},
+        return [
+            Episode(
+                clean_instruction(instructions[piece.steps[0]]),
+                motion.states[piece.steps[:-1]],
+                motion.actions(piece.steps),
+                {name: Frames(values[name][piece.steps[:-1]], self._fetch, self._decode) for name in run.cameras},
                 self._source,
                 self._index,
-                stamps_ns[steps[:-1]],
-                demo=demo,
+                stamps_ns[piece.steps[:-1]],
+                piece.is_complete,
+                demo=hashlib.sha256(motion.states.astype(np.float32).tobytes()).hexdigest(),
             )
-            episodes.append(replace(episode, is_complete=steps is last_busy and not is_lost_end))
-        return episodes
+            for piece in pieces
+        ]
 
-    def _steps_within(self, motion: Motion, first: int, end: int) -> np.ndarray:
-        """Those that are stored, and one more that the last action leads to."""
-        if end - first < 2 or self._options.keep_idle:
-            return np.arange(first, end if end - first > 1 else first)
-        busy = first + busy_steps(motion.activity[first:end], self._profile.rate_hz)
-        self._result.idle_steps += int(end - first - 1 - len(busy))
-        return np.append(busy, busy[-1:] + 1)
+    def _long_enough(self, pieces: list[Piece], news: list[str]) -> list[Piece]:
+        if not (kept := [piece for piece in pieces if len(piece) >= MIN_STEPS]):
+            raise InputError(f"The arm never moves for {MIN_STEPS} unbroken steps.")
+        if len(kept) > 1:
+            news.append(f"It is split into {len(kept)} episodes{'' if news else ', where its instruction changes'}.")
+        if lost := sum(map(len, pieces)) - sum(map(len, kept)):
+            news.append(f"Left out {lost} steps in pieces of fewer than {MIN_STEPS}.")
+        self._result.idle_steps += sum(piece.idle_steps for piece in pieces)
+        return kept
 
     def _instructions_at(self, stamps_ns: np.ndarray) -> np.ndarray:
         said = self._said[np.array([isinstance(text, str) and bool(text.strip()) for text in self._said.values], bool)]
@@ -160,24 +147,6 @@ class BagEpisodes:
             )
         return said.values[(np.searchsorted(said.stamps_ns, stamps_ns, "right") - 1).clip(0)]
 
-    def _note(
-        self, label: str, gaps: list[Gap], timeline: Timeline, pieces: list[np.ndarray], kept: list[np.ndarray]
-    ) -> None:
-        news = [self._listed(gaps, timeline)] if gaps else []
-        if len(kept) > 1:
-            news.append(f"It is split into {len(kept)} episodes{'' if gaps else ', where its instruction changes'}.")
-        if lost := sum(len(steps) - 1 for steps in pieces if 0 < len(steps) <= MIN_STEPS):
-            news.append(f"Left out {lost} steps in pieces of fewer than {MIN_STEPS}.")
-        self._result.warnings += [label + " ".join(news)] if news else []
-
-    def _listed(self, gaps: list[Gap], timeline: Timeline) -> str:
-        lines = [
-            f"{gap.cause} from {(gap.start_ns - timeline.first_ns) / NS_PER_S:.2f} s"
-            f"{', while the arm stands still' if gap.is_harmless else ''}."
-            for gap in sorted(gaps, key=lambda gap: (gap.is_harmless, gap.start_ns))
-        ]
-        return " ".join(lines[:_MAX_LISTED] + [f"And {len(lines) - _MAX_LISTED} more."] * (len(lines) > _MAX_LISTED))
-
     def _fetch(self, record: Record) -> tuple[Record, bytes]:
         return record, self._reader.read(record)
 
@@ -189,13 +158,10 @@ class BagEpisodes:
             raise InputError(f"A frame on {record.topic.name} cannot be used. {error}") from None
 
 
-def _fault_gaps(motion: Motion, stamps_ns: np.ndarray, known: list[Gap]) -> list[Gap]:
-    """One for each run of steps with one cause, unless a stream's gap explains it."""
-    gaps: list[Gap] = []
-    for step, cause in sorted(motion.faults.items()):
-        start_ns, end_ns = stamps_ns[step : step + 2].tolist()
-        if gaps and (gaps[-1].end_ns, gaps[-1].cause) == (start_ns, cause):
-            gaps[-1] = replace(gaps[-1], end_ns=end_ns)
-        elif not any(gap.start_ns < end_ns and gap.end_ns > start_ns and not gap.is_harmless for gap in known):
-            gaps.append(Gap(start_ns, end_ns, cause))
-    return gaps
+def _listed(gaps: list[Gap], first_ns: int) -> list[str]:
+    lines = [
+        f"{gap.cause} from {(gap.start_ns - first_ns) / NS_PER_S:.2f} s"
+        + (", while the arm stands still." if gap.is_harmless else ".")
+        for gap in sorted(gaps, key=lambda gap: (gap.is_harmless, gap.start_ns))
+    ]
+    return lines[:_MAX_LISTED] + [f"And {len(lines) - _MAX_LISTED} more."] * (len(lines) > _MAX_LISTED)

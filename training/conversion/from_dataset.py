@@ -12,13 +12,15 @@ from anchor_align_ros.instructions import clean_instruction
 from anchor_align_ros.observation.streams import NS_PER_S
 from anchor_align_ros.robot.arms import GripperJoint
 from anchor_align_ros.robot.profile import Profile, RobotProfile
-from training.conversion.labels import STILL_M, STILL_STROKE, busy_steps
+from training.conversion.labels import STILL_M, busy_steps
+from training.conversion.motions import as_gripper_actions, check_radians
 from training.conversion.options import EpisodeOptions
 from training.conversion.yields import MIN_STEPS, Yield
 from training.episodes import Episode, EpisodeSource, Frames, camera_name
 from training.readers.lerobot import LeRobotDataset
+from training.readers.rlds import RldsDataset
 
-_LARGEST_JOINT_RAD = 2 * math.pi + 0.2
+_STILL_DELTA = 1e-5  # a step that is dropped takes its delta with it
 
 
 def check_fits(dataset: EpisodeSource, profile: Profile, options: EpisodeOptions) -> None:
@@ -48,11 +50,9 @@ def dataset_episodes(
             episode = _fitted(dataset[index], dataset, profile, options)
             given = instructions.get(index) or instructions.get(None) or options.instruction
             episode = replace(episode, instruction=clean_instruction(given or episode.instruction))
-            steps = (
-                np.arange(len(episode))
-                if options.keep_idle
-                else busy_steps(_activity(episode, profile), profile.rate_hz)
-            )
+            steps = np.arange(len(episode))
+            if not options.keep_idle and not _is_ours(dataset):
+                steps = busy_steps(_activity(episode, profile), profile.rate_hz)
             if len(steps) < MIN_STEPS:
                 raise InputError(f"It has {len(steps)} steps that move, and needs {MIN_STEPS}.")
         except InputError as error:
@@ -81,9 +81,12 @@ def _fitted(episode: Episode, dataset: EpisodeSource, profile: Profile, options:
         states = _by_name(states, dataset.state_names, profile.state.channels)
         actions = _by_name(actions, dataset.action_names, profile.action.channels)
     if dataset.profile is None:
-        _to_our_units(actions, profile, options, is_joints=profile.action.space == "joints")
-        if isinstance(profile, RobotProfile) and profile.state.channels == profile.action.channels:
-            _to_our_units(states, profile, options, is_joints=profile.state.space == "joints")
+        _to_our_units(states, actions, profile, options)
+    content = (
+        f"{episode.source} {episode.index_in_source}".encode()
+        if _is_ours(dataset)
+        else states.tobytes() + actions.tobytes()
+    )
     evenly_ns = np.rint(np.arange(len(episode)) * NS_PER_S / profile.rate_hz).astype(np.int64)
     return replace(
         episode,
@@ -91,7 +94,7 @@ def _fitted(episode: Episode, dataset: EpisodeSource, profile: Profile, options:
         actions=actions,
         images={camera: _frames(episode.images, camera, options) for camera in profile.camera_names},
         stamps_ns=evenly_ns if episode.stamps_ns is None else episode.stamps_ns,
-        demo=episode.demo or hashlib.sha256(episode.states.tobytes() + episode.actions.tobytes()).hexdigest(),
+        demo=episode.demo or hashlib.sha256(content).hexdigest(),
     )
 
 
@@ -99,24 +102,36 @@ def _by_name(numbers: np.ndarray, names: Sequence[str], channels: Sequence[str])
     return numbers[:, [names.index(name) for name in channels]] if sorted(names) == sorted(channels) else numbers
 
 
-def _to_our_units(numbers: np.ndarray, profile: Profile, options: EpisodeOptions, is_joints: bool) -> None:
-    grippers = profile.gripper_indices
-    others = np.setdiff1d(range(numbers.shape[1]), grippers)
-    if options.degrees and not is_joints:
-        raise InputError("--degrees is for a profile whose states and actions are joints.")
-    if options.degrees:
-        numbers[:, others] = np.radians(numbers[:, others])
-    if is_joints and (largest := np.abs(numbers[:, others]).max()) > _LARGEST_JOINT_RAD:
-        raise InputError(f"A joint reads {largest:.4g} rad. If that is in degrees, add --degrees.")
-    closed, opened = options.gripper_range or (0, 1)
-    readings = numbers[:, grippers]
+def _to_our_units(states: np.ndarray, actions: np.ndarray, profile: Profile, options: EpisodeOptions) -> None:
+    """The channels that a state shares with an action are taken to have its units."""
+    grippers = [profile.action.channels[index] for index in profile.gripper_indices]
+    joints = set(profile.action.channels) - set(grippers) if profile.action.space == "joints" else set()
+    if options.degrees and not joints:
+        raise InputError("--degrees is for a profile whose actions are joints.")
+    # Without a robot section, the live node passes a gripper's reading on as it comes.
+    state_grippers = grippers if isinstance(profile, RobotProfile) else []
+    for numbers, section, scaled in ((actions, profile.action, grippers), (states, profile.state, state_grippers)):
+        is_joint, is_gripper = np.isin(section.channels, list(joints)), np.isin(section.channels, scaled)
+        if options.degrees:
+            numbers[:, is_joint] = np.radians(numbers[:, is_joint])
+        check_radians(numbers[:, is_joint], "If that is in degrees, add --degrees.")
+        numbers[:, is_gripper] = _openings(numbers[:, is_gripper], *options.gripper_range or (0, 1))
+    for index in profile.gripper_indices:
+        actions[:, index] = as_gripper_actions(profile, actions[:, index], options.actions != "measured")
+
+
+def _openings(readings: np.ndarray, closed: float, opened: float) -> np.ndarray:
     openings = GripperJoint(joint="gripper", closed=closed, open=opened).opening(readings)
     if (np.abs(openings - 0.5) > 0.75).any():
         raise InputError(
             f"Its gripper runs from {readings.min():.4g} to {readings.max():.4g}. "
             "Give its values for closed and open, as in --gripper-range 0,800."
         )
-    numbers[:, grippers] = openings.clip(0, 1)
+    return openings.clip(0, 1)
+
+
+def _is_ours(dataset: EpisodeSource) -> bool:
+    return isinstance(dataset, RldsDataset) and dataset.supplement is not None
 
 
 def _frames(images: Mapping[str, Frames], camera: str, options: EpisodeOptions) -> Frames:
@@ -134,5 +149,6 @@ def _activity(episode: Episode, profile: Profile) -> np.ndarray:
     is_summed[profile.gripper_indices] = False
     goals = np.where(is_summed, episode.actions.cumsum(axis=0), episode.actions)
     goals = np.vstack([goals[:1] * ~is_summed, goals])
-    goals[:, profile.gripper_indices] *= STILL_M / STILL_STROKE
-    return np.hstack([goals, np.vstack([episode.states, episode.states[-1:]])]) / STILL_M
+    return np.hstack(
+        [goals / np.where(is_summed, _STILL_DELTA, STILL_M), np.vstack([episode.states, episode.states[-1:]]) / STILL_M]
+    )

@@ -30,6 +30,7 @@ from training.rlds.records import write_record
 from training.rlds.writer import durable_file, write_json
 
 MAX_EPISODE_BYTES = 600 * 10**6
+_CODE_STATE = max(path.stat().st_mtime_ns for path in Path(__file__).parent.glob("*.py"))  # an update changes it
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,15 @@ class Job:
     @cached_property
     def records_path(self) -> Path:
         """Named after all that its content depends on, so a rerun never takes a stale one."""
-        return self.folder / f"{hashlib.sha256(ascii((self, self._file_states())).encode()).hexdigest()[:32]}.part"
+        key = ascii((self, self._file_states(), _CODE_STATE))
+        return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.part"
 
     def source_bytes(self) -> int:
         return sum(size for size, _ in self._file_states())
 
     def _file_states(self) -> list[tuple[int, int]]:
-        files = self.source.files if isinstance(self.source, Bag) else ()
+        files = [f"{file}{end}" for file in getattr(self.source, "files", ()) for end in ("", "-wal")]
+        files += sorted(map(str, self.options.msg_dir.rglob("*.msg"))) if self.options.msg_dir else []
         return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(os.path.exists, files))]
 
     def finished(self) -> Yield | None:

@@ -8,27 +8,41 @@ from numpy.lib.stride_tricks import sliding_window_view
 GRIPPER_MOVED = 0.05  # of its stroke
 STILL_M, STILL_RAD, STILL_STROKE = 0.001, 0.003, 0.01
 _PAUSE_S = 0.2
+_SAG_SHARE, _TRIGGER_SHARE = 0.15, 0.3  # of its travel in the demonstration
+_POLL_STEPS = 3
 
 
-def gripper_intent(openings: np.ndarray) -> np.ndarray:
+def gripper_intent(openings: np.ndarray, is_command: bool = False) -> np.ndarray:
     """0 from the moment that a gripper starts to close until it starts to open, and 1 otherwise.
 
-    Its opening will not do as an action: around a wide object it stays above a half, which means open.
+    Its opening will not do as an action: around a wide object it stays above a half, which means open. Fingers may sag
+    and a trigger may ease without meaning it, but fingers that part at all let go.
     """
+    closing = max(GRIPPER_MOVED, (_TRIGGER_SHARE if is_command else _SAG_SHARE) * np.ptp(openings))
+    opening_again = closing if is_command else GRIPPER_MOVED
     intent = np.full(len(openings), np.nan)
     closes: bool | None = None
     turned = 0  # the step at which the present intent began
     low = high = openings[0]
     for step, opening in enumerate(openings):
         low, high = min(low, opening), max(high, opening)
-        falls, rises = opening < high - GRIPPER_MOVED, opening > low + GRIPPER_MOVED
-        if (falls and closes is not True) or (rises and closes is not False):
-            closes = bool(falls and closes is not True)
-            at_rest = np.abs(openings[turned:step] - (high if closes else low)) <= STILL_STROKE
-            began = turned + np.flatnonzero(at_rest)[-1] + 1
+        falls = closes is not True and opening < high - closing
+        if falls or (closes is not False and opening > low + opening_again):
+            closes = bool(falls)
+            began = turned + _start_of_motion(openings[turned : step + 1] * (-1 if closes else 1))
             intent[turned:began], turned, low, high = closes, began, opening, opening
     intent[turned:] = openings[0] > 0.5 if closes is None else not closes
     return intent
+
+
+def _start_of_motion(rising: np.ndarray) -> int:
+    """Of the motion that goes on at its end. A polled reading stands still for a few steps within one."""
+    began = len(rising) - 1
+    for step in np.flatnonzero(np.diff(rising) > 1.5 * STILL_STROKE)[::-1] + 1:
+        if began - step > _POLL_STEPS:
+            break
+        began = step
+    return began
 
 
 def busy_steps(motion: np.ndarray, rate_hz: float) -> np.ndarray:

@@ -12,9 +12,12 @@ from anchor_align_ros.robot import poses
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 from anchor_align_ros.robot.arms import GripperJoint
 from anchor_align_ros.robot.profile import Profile, RobotProfile
+from training.conversion.faults import jumps, stray_commands
 from training.conversion.labels import STILL_M, STILL_RAD, STILL_STROKE, gripper_intent
 
 _JOINT_SLACK_RAD, _GRIPPER_SLACK = 0.2, 0.25
+_LARGEST_JOINT_RAD = 4 * np.pi
+_STEP_RAD, _LEAD_RAD = 0.6, 1.0  # for a profile without motion limits
 Columns = Mapping[str, np.ndarray]  # each channel's value at each step; a command is NaN before its first message
 
 
@@ -36,16 +39,25 @@ def check_opening(gripper: GripperJoint, readings: np.ndarray) -> None:
         )
 
 
-def _gripper_actions(profile: Profile, openings: np.ndarray, commands: Columns) -> np.ndarray:
+def as_gripper_actions(profile: Profile, openings: np.ndarray, is_command: bool) -> np.ndarray:
+    """One gripper's, as playback will read them."""
     is_binary = not isinstance(profile, RobotProfile) or profile.playback.gripper == "binary"
+    return gripper_intent(openings, is_command) if is_binary else openings.clip(0, 1)
+
+
+def check_radians(joints: np.ndarray, advice: str) -> None:
+    if (largest := np.abs(joints).max(initial=0)) > _LARGEST_JOINT_RAD:
+        raise InputError(f"A joint reads {largest:.4g} rad. {advice}")
+
+
+def _gripper_actions(profile: Profile, openings: np.ndarray, commands: Columns) -> np.ndarray:
     wanted = openings.copy()
     for column, index in enumerate(profile.gripper_indices):
-        if (name := COMMAND_PREFIX + profile.action.channels[index]) in commands:
+        if is_command := (name := COMMAND_PREFIX + profile.action.channels[index]) in commands:
             wanted[:, column] = np.where(np.isnan(commands[name]), wanted[:, column], commands[name])
             check_opening(GripperJoint(joint=name), wanted[:, column])
-        if is_binary:
-            wanted[:, column] = gripper_intent(wanted[:, column])
-    return wanted.clip(0, 1)
+        wanted[:, column] = as_gripper_actions(profile, wanted[:, column], is_command)
+    return wanted
 
 
 def _activity(path: ArmState) -> np.ndarray:
@@ -55,12 +67,10 @@ def _activity(path: ArmState) -> np.ndarray:
     return np.concatenate(parts, axis=-1).reshape(len(path.grippers), -1)
 
 
-def _distances(start: ArmState, end: ArmState) -> tuple[np.ndarray, np.ndarray]:
-    """For each step, the largest among the arms, in metres and in radians."""
-    motions = poses.motion_between(start.tool_poses, end.tool_poses)
-    return np.linalg.norm(motions[..., :3], axis=-1).max(axis=-1), np.linalg.norm(motions[..., 3:], axis=-1).max(
-        axis=-1
-    )
+def _distances(start: ArmState, end: ArmState, unit_m: float, unit_rad: float) -> np.ndarray:
+    """(steps, arms), by position or by rotation, whichever is more units."""
+    motions = poses.motion_between(start.tool_poses, end.tool_poses) / np.repeat([unit_m, unit_rad], 3)
+    return np.maximum(np.linalg.norm(motions[..., :3], axis=-1), np.linalg.norm(motions[..., 3:], axis=-1))
 
 
 class RobotMotion:
@@ -74,8 +84,7 @@ class RobotMotion:
         path = self._commanded(measured, commands)
         self._path = ArmState(path.joints, path.tool_poses, _gripper_actions(profile, measured.grippers, commands))
         self.activity = np.hstack([_activity(measured), _activity(self._path)])
-        self.faults = self._jumps(measured, "The arm") | self._jumps(path, "The command" if commands else "The arm")
-        self.faults |= self._strays(measured)
+        self.faults = self._faults(measured)
 
     def actions(self, steps: np.ndarray) -> np.ndarray:
         return self._arms.actions(self._path[steps[1:]], self._path[steps[0]])
@@ -105,22 +114,17 @@ class RobotMotion:
             raise InputError("A commanded pose's quaternion is not of length 1. Convert with --actions measured.")
         return ArmState(None, tool_poses, measured.grippers)
 
-    def _jumps(self, path: ArmState, subject: str) -> dict[int, str]:
-        limits, (steps_m, steps_rad) = self._profile.limits, _distances(path[:-1], path[1:])
-        return {
-            int(
-                step
-            ): f"{subject} jumps by {steps_m[step]:.2f} m and {steps_rad[step]:.2f} rad, past the limit of a step,"
-            for step in np.flatnonzero((steps_m > limits.max_step_m) | (steps_rad > limits.max_step_rad))
-        }
-
-    def _strays(self, measured: ArmState) -> dict[int, str]:
-        limits, (leads_m, leads_rad) = self._profile.limits, _distances(measured, self._path)
-        is_far = (leads_m > limits.max_lead_m + limits.max_step_m) | (
-            leads_rad > limits.max_lead_rad + limits.max_step_rad
-        )
-        cause = "The commands are far from the arm (check their frame and units, or use --actions measured)"
-        return dict.fromkeys(np.flatnonzero(is_far[:-1] | is_far[1:]).tolist(), cause)
+    def _faults(self, measured: ArmState) -> dict[int, str]:
+        limits = self._profile.limits
+        faults: dict[int, str] = {}
+        for path, subject in ((self._path, "The command"), (measured, "The arm")):
+            faults |= jumps(
+                _distances(path[:-1], path[1:], limits.max_step_m, limits.max_step_rad).max(axis=1), subject
+            )
+        most = limits.max_lead_m + limits.max_step_m, limits.max_lead_rad + limits.max_step_rad
+        for arm, leads in enumerate(_distances(measured, self._path, *most).T):
+            faults |= stray_commands(self._path.tool_poses[:, arm], leads)
+        return faults
 
 
 class NamedMotion:
@@ -138,7 +142,10 @@ class NamedMotion:
         self._path[:, grippers] = _gripper_actions(profile, self.openings, commands)
         still = [STILL_STROKE if index in grippers else STILL_RAD for index in range(len(channels))]
         self.activity = np.hstack([measured / still, self._path / still])
-        self.faults: dict[int, str] = {}
+        joints, commanded = (np.delete(path, grippers, axis=1) for path in (measured, self._path))
+        check_radians(joints, "Record joints in radians, or scale them under recording.fields.")
+        self.faults = jumps(np.abs(np.diff(joints, axis=0)).max(axis=1, initial=0) / _STEP_RAD, "A joint")
+        self.faults |= stray_commands(commanded, np.abs(commanded - joints).max(axis=1, initial=0) / _LEAD_RAD)
 
     def actions(self, steps: np.ndarray) -> np.ndarray:
         return self._path[steps[1:]]

@@ -1,5 +1,6 @@
 """Finds a profile's sensor channels in a bag, whose gripper may be the vendor's and not ours."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,8 +11,8 @@ from anchor_align_ros.observation.streams import NS_PER_S
 from anchor_align_ros.recording.topics import arms_of, bag_topic
 from anchor_align_ros.robot.arms import GripperJoint
 from anchor_align_ros.robot.profile import Profile, RobotProfile
+from training.conversion.faults import with_repeats_marked
 from training.conversion.motions import check_opening
-from training.conversion.timing import with_repeats_marked
 from training.conversion.tracks import BagTracks, Track
 
 STALE_GRIPPER_ADVICE = (
@@ -22,9 +23,9 @@ _SILENCE_S = 1.0
 _QUATERNION_PARTS = (".qx", ".qy", ".qz", ".qw")
 
 
-def held_at(track: Track, stamps_ns: np.ndarray) -> np.ndarray:
-    """For what stays in force until it is changed. NaN before its first sample."""
-    return np.append(np.nan, track.values)[np.searchsorted(track.stamps_ns, stamps_ns, "right")]
+def held_at(track: Track, stamps_ns: np.ndarray, before: float = np.nan) -> np.ndarray:
+    """For what stays in force until it is changed."""
+    return np.append(before, track.values)[np.searchsorted(track.stamps_ns, stamps_ns, "right")]
 
 
 class BagSensors:
@@ -55,9 +56,10 @@ class BagSensors:
 
     def warnings(self, tracks: BagTracks) -> list[str]:
         warnings = []
-        end_ns = max(track.received_ns.max() for track in tracks.cameras.values())
+        received_ns = next(iter(tracks.cameras.values())).received_ns
         for vendor in filter(None, self._stand_ins.values()):
-            silence_s = np.diff(tracks.channels[vendor.joint].received_ns, append=end_ns).max() / NS_PER_S
+            heard_ns = np.concatenate([received_ns[:1], tracks.channels[vendor.joint].received_ns, received_ns[-1:]])
+            silence_s = np.diff(heard_ns).max() / NS_PER_S
             if silence_s > _SILENCE_S:
                 warnings.append(
                     f"The gripper, {vendor.joint}, goes silent for {silence_s:.1f} s, and is taken to have stood "
@@ -67,23 +69,30 @@ class BagSensors:
 
     def dense_tracks(self, run: BagTracks) -> dict[str, Track]:
         """A gripper that is polled, and a quaternion that flips its sign, leap without having been frozen."""
-        max_skew_ns = round(self._profile.limits.max_skew_s * NS_PER_S)
-        return {
-            name: run.channels[name]
-            if name in self._grippers or name.endswith(_QUATERNION_PARTS)
-            else with_repeats_marked(run.channels[name], max_skew_ns)
-            for name in self.dense
-        }
+        tracks, max_skew_ns = (
+            {name: run.channels[name] for name in self.dense},
+            round(self._profile.limits.max_skew_s * NS_PER_S),
+        )
+        arms = {name: arm.name for arm in arms_of(self._profile) for name in arm.joints}
+        together = defaultdict(list)
+        for name, track in tracks.items():
+            if name not in self._grippers and not name.endswith(_QUATERNION_PARTS):
+                together[arms.get(name), hash(track.order.tobytes())].append(name)
+        for names in together.values():
+            tracks |= zip(names, with_repeats_marked([tracks[name] for name in names], max_skew_ns), strict=True)
+        return tracks
 
-    def completed(
-        self, run: BagTracks, stamps_ns: np.ndarray, values: dict[str, np.ndarray]
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """With our grippers' readings made from the vendor's, and without the steps before their first."""
-        is_known = np.ones(len(stamps_ns), bool)
+    def held_tracks(self, run: BagTracks) -> list[Track]:
+        return [run.channels[vendor.joint] for vendor in self._stand_ins.values() if vendor]
+
+    def stand_in_readings(self, run: BagTracks, stamps_ns: np.ndarray) -> dict[str, np.ndarray]:
+        """Our grippers', from the vendor's. It speaks as soon as it moves, so its first reading held before."""
+        readings = {}
         for ours, vendor in self._stand_ins.items():
-            openings = (
-                vendor.opening(held_at(run.channels[vendor.joint], stamps_ns)) if vendor else np.ones(len(stamps_ns))
-            )
-            values = values | {ours.joint: ours.reading(openings)}
-            is_known &= ~np.isnan(openings)
-        return stamps_ns[is_known], {name: column[is_known] for name, column in values.items()}
+            openings = np.ones(len(stamps_ns))
+            if vendor:
+                if not (track := run.channels[vendor.joint]):
+                    raise InputError(f"It has no reading of {vendor.joint}. {STALE_GRIPPER_ADVICE}")
+                openings = vendor.opening(held_at(track, stamps_ns, before=track.values[0]))
+            readings[ours.joint] = ours.reading(openings)
+        return readings

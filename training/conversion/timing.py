@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _SLOWEST_CAMERA = 1.1  # its usual interval, in steps
 _EDGE_NS = NS_PER_S // 2  # a recorder's streams do not start and end at one instant
 _PHASE_PULL = 0.05  # lets the steps lock on to a camera that is up to 0.8% off a multiple of their rate
 _STILL = 0.003  # metres or radians
-_JUMP, _JUMP_RATIO = 0.01, 4
+_FRAME_NS = 35_000_000
 
 
 @dataclass(frozen=True)
@@ -30,29 +31,22 @@ class Gap:
     is_harmless: bool = False  # the arm is known to have stood still throughout
 
 
-def with_repeats_marked(track: Track, max_skew_ns: int) -> Track:
-    """A joint that keeps one reading and then leaps was frozen. One that really rested starts gently."""
-    changes = np.abs(np.diff(track.values, append=track.values[-1:]))
-    ends = np.flatnonzero(changes)
-    starts = np.append(0, ends[:-1] + 1)[: len(ends)]
-    leaps = changes[ends] > np.maximum(_JUMP, _JUMP_RATIO * changes[ends + 1])
-    is_repeat = np.zeros(len(track), bool)
-    for start, end in zip(starts[leaps], ends[leaps], strict=True):
-        is_repeat[start + 1 : end + 1] = track.stamps_ns[end] - track.stamps_ns[start] > max_skew_ns
-    return replace(track, is_repeat=is_repeat)
-
-
 class Timeline:
-    """The streams that every observation needs, on one rising clock."""
+    """The streams that every observation needs, on one rising clock. `held` ones say something only when they move."""
 
-    def __init__(self, profile: Profile, cameras: Mapping[str, Track], sensors: Mapping[str, Track]):
+    def __init__(
+        self, profile: Profile, cameras: Mapping[str, Track], sensors: Mapping[str, Track], held: Sequence[Track]
+    ):
         self._period_ns = NS_PER_S / profile.rate_hz
         self._max_skew_ns = round(profile.limits.max_skew_s * NS_PER_S)
-        self._cameras, self._sensors = list(cameras), sensors
+        self._cameras, self._sensors, self._held = list(cameras), sensors, held
         self._with_repeats = {**cameras, **sensors}
-        self.tracks = {name: track[~track.is_repeat] for name, track in self._with_repeats.items()}
+        self.tracks = {
+            name: track[~track.is_repeat] if track.is_repeat.any() else track
+            for name, track in self._with_repeats.items()
+        }
         self._intervals_ns = {name: self._usual_interval_ns(name, profile) for name in self.tracks}
-        self._stamps_ns = {name: track.stamps_ns.tolist() for name, track in self.tracks.items()}
+        self._stamps_ns = {name: track.stamps_ns.data for name, track in self.tracks.items()}  # views that give ints
         self.first_ns = min(int(track.stamps_ns[0]) for track in self._with_repeats.values())
         self.last_ns = max(int(track.stamps_ns[-1]) for track in self._with_repeats.values())
 
@@ -61,7 +55,10 @@ class Timeline:
         gaps: dict[tuple[int, int], Gap] = {}
         for name, track in self.tracks.items():
             stamps_ns = np.concatenate([[self.first_ns], track.stamps_ns, [self.last_ns]])
-            longest_ns = np.full(len(stamps_ns) - 1, self._max_skew_ns + 1.05 * self._intervals_ns[name])
+            interval_ns = self._intervals_ns[name]
+            longest_ns = np.full(
+                len(stamps_ns) - 1, max(self._max_skew_ns + min(interval_ns, _FRAME_NS), 1.5 * interval_ns)
+            )
             longest_ns[[0, -1]] = max(_EDGE_NS, longest_ns[0])
             for index in np.flatnonzero(np.diff(stamps_ns) > longest_ns):
                 start_ns, end_ns = stamps_ns[index : index + 2].tolist()
@@ -75,31 +72,31 @@ class Timeline:
         frames_ns = frames_ns[(window.start_ns <= frames_ns) & (frames_ns <= window.end_ns)]
         for gap in gaps:
             frames_ns = frames_ns[(frames_ns <= gap.start_ns) | (gap.end_ns <= frames_ns)]
-        samples = {
-            stamp_ns: samples_at(self._stamps_ns, stamp_ns, self._max_skew_ns) for stamp_ns in frames_ns.tolist()
-        }
         reached_ns = min(stamps[-1] + self._intervals_ns[name] for name, stamps in self._stamps_ns.items())
-        fit_ns = [
-            stamp_ns for stamp_ns, taken in samples.items() if None not in taken.values() and stamp_ns <= reached_ns
-        ]
-        chosen_ns = list(self._evenly(fit_ns))
-        values = {
-            name: track.values[np.array([samples[each][name] for each in chosen_ns], int)]
-            for name, track in self.tracks.items()
-        }
+        fit: dict[int, Any] = {}
+        for stamp_ns in frames_ns[frames_ns <= reached_ns].tolist():
+            if None not in (taken := samples_at(self._stamps_ns, stamp_ns, self._max_skew_ns)).values():
+                fit[stamp_ns] = taken
+        chosen_ns = list(self._evenly(list(fit), fit))
+        values = {name: track.values[[fit[each][name] for each in chosen_ns]] for name, track in self.tracks.items()}
         return np.array(chosen_ns, np.int64), values
 
-    def _evenly(self, stamps_ns: Sequence[int]) -> Iterator[int]:
-        """Each is the nearest to its due time, and none is taken twice."""
+    def _evenly(self, stamps_ns: Sequence[int], taken: Mapping[int, Mapping[str, int]]) -> Iterator[int]:
+        """Each is the nearest to its due time among those at which every camera has a new frame."""
         index, late_ns = 0, 0.0
         while index < len(stamps_ns):
             yield (last_ns := stamps_ns[index])
+            new = index + 1
+            while new < len(stamps_ns) and any(
+                taken[stamps_ns[new]][name] == taken[last_ns][name] for name in self._cameras
+            ):
+                new += 1
             due_ns = last_ns + round(self._period_ns - (1 - _PHASE_PULL) * late_ns)
-            index = bisect_left(stamps_ns, due_ns, index + 1)
+            index = bisect_left(stamps_ns, due_ns, new)
             before_ns, after_ns = stamps_ns[index - 1], stamps_ns[index] if index < len(stamps_ns) else np.inf
             # Where the frames end, no later step could make up for a short one.
             early_ns = self._period_ns / (2 if after_ns - due_ns < self._period_ns else 10)
-            if before_ns > last_ns and due_ns - before_ns < min(after_ns - due_ns, early_ns):
+            if index > new and due_ns - before_ns < min(after_ns - due_ns, early_ns):
                 index -= 1
             late_ns = stamps_ns[index] - due_ns if index < len(stamps_ns) else 0
             late_ns *= late_ns <= self._period_ns / 2  # after a missing frame, the beat starts afresh
@@ -125,7 +122,7 @@ class Timeline:
         if not is_camera and interval_ns > max(1.05 * self._max_skew_ns, 0 if self._max_skew_ns else self._period_ns):
             raise InputError(
                 f"{name} comes at {rate}, so most readings are older than limits.max_skew_s allows. "
-                f"Record it faster. For an xArm: {RATE_ADVICE}"
+                f"Record it faster, or raise that limit. For an xArm's joints: {RATE_ADVICE}"
             )
         return interval_ns
 
@@ -142,10 +139,13 @@ class Timeline:
         )
 
     def _stood_still(self, start_ns: int, end_ns: int) -> bool:
-        for track in self._sensors.values():
+        def within(track: Track) -> Track:
             first, last = np.searchsorted(track.stamps_ns, [start_ns, end_ns], "right")
-            seen = track[max(first - 1, 0) : last]
-            silence_ns = np.diff(np.concatenate([[start_ns], seen.stamps_ns, [end_ns]])).max()
-            if not seen or silence_ns > _EDGE_NS or np.ptp(seen.values) > _STILL:
+            return track[max(first - 1, 0) : last]
+
+        for seen in map(within, self._sensors.values()):
+            if not seen or np.diff(np.concatenate([[start_ns], seen.stamps_ns, [end_ns]])).max() > _EDGE_NS:
                 return False
-        return True
+        return all(
+            np.ptp(seen.values) <= _STILL for seen in map(within, [*self._sensors.values(), *self._held]) if seen
+        )

@@ -11,6 +11,7 @@ import numpy as np
 from rosbags.serde import SerdeError
 
 from anchor_align_ros.errors import InputError
+from anchor_align_ros.names import COMMAND_PREFIX
 from anchor_align_ros.observation.streams import stamp_ns_of
 from anchor_align_ros.recording.channels import extractors_of
 from anchor_align_ros.recording.topics import bag_topic
@@ -41,16 +42,24 @@ class Track:
 @dataclass
 class _Samples:
     values: Any = field(default_factory=list)
-    times: array = field(default_factory=lambda: array("q"))
+    columns: tuple[array, array, array] = field(default_factory=lambda: (array("q"), array("q"), array("q")))
+    repeats: list[int] = field(default_factory=list)
 
     def add(self, order: int, record: Record, stamp_ns: int, value: Any, is_repeat: bool = False) -> None:
-        self.times.extend((order, record.entry.received_ns, stamp_ns, is_repeat))
+        if is_repeat:
+            self.repeats.append(len(self.values))
+        orders, received_ns, stamps_ns = self.columns
+        orders.append(order)
+        received_ns.append(record.entry.received_ns)
+        stamps_ns.append(stamp_ns)
         self.values.append(value)
 
     def track(self) -> Track:
-        order, received_ns, stamps_ns, is_repeat = np.array(self.times, np.int64).reshape(-1, 4).T
-        values = np.fromiter(self.values, float if isinstance(self.values, array) else object)
-        return Track(order, received_ns, stamps_ns, values, is_repeat.astype(bool))
+        order, received_ns, stamps_ns = (np.frombuffer(column, np.int64) for column in self.columns)
+        values = np.frombuffer(self.values) if isinstance(self.values, array) else np.fromiter(self.values, object)
+        is_repeat = np.zeros(len(values), bool)
+        is_repeat[self.repeats] = True
+        return Track(order, received_ns, stamps_ns, values, is_repeat)
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,7 @@ class _Scan:
             bag_topic(topic): _Samples() for topic in (options.instruction_topic, options.marker_topic) if topic
         }
         self._channels: dict[str, _Samples] = defaultdict(lambda: _Samples(array("d")))
+        self._needed = {*profile.sensor_channels, *(gripper.joint for gripper in profile.recording.grippers)}
         self._last_heads: dict[str, bytes] = {}
         self._skipped: Counter[str] = Counter()
 
@@ -115,6 +125,9 @@ class _Scan:
         for extract in self._extractors[topic.name]:
             try:
                 readings = extract(message)
+            except InputError:
+                self._skipped[f"messages on {topic.name} that have not one position for each name"] += 1
+                continue
             except (AttributeError, IndexError, TypeError, ValueError) as error:
                 raise InputError(
                     f"{topic.name} is of the type {topic.type}, which cannot be read as the profile says ({error}). "
@@ -122,6 +135,8 @@ class _Scan:
                 ) from None
             stamp_ns = self._stamp_ns(message)
             for name, value in readings.items():
+                if name in self._channels and name not in self._needed and not name.startswith(COMMAND_PREFIX):
+                    continue  # one sample is enough to name it in an error
                 if math.isfinite(value):
                     self._channels[name].add(order, record, stamp_ns, value)
                 elif name in self._profile.sensor_channels:

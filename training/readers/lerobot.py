@@ -51,7 +51,7 @@ class _Video:
                 self._opened_by, self._last_s = os.getpid(), -np.inf
             if not self._half_frame_s < time_s - self._last_s < _MAX_READ_ON_S:
                 stream = self._container.streams.video[0]
-                self._container.seek(int((time_s + self._half_frame_s) / stream.time_base), stream=stream)
+                self._container.seek(int((time_s + self._half_frame_s) / (stream.time_base or 1)), stream=stream)
                 self._frames = self._container.decode(stream)
             frame = next((frame for frame in self._frames if frame.time > time_s - self._half_frame_s), None)
             self._last_s = frame.time if frame else -np.inf
