@@ -194,7 +194,10 @@ def test_a_table_names_bags_or_their_folder_and_a_stray_row_is_noticed(bags, tmp
     converted = Converted(bags, instructions=table)
     assert [episode.instruction for episode in converted.episodes] == ["lift", "drop", "tidy", "tidy"]
     assert "names demo_9, which is none of the bags" in converted.warnings
+    assert "name of" not in converted.warnings
     assert_same_motion(converted.episodes[0], clean)
+    write_folder(bags / "tuesday" / "demo_0", other_demo(5))
+    assert "demo_0, which is the name of 2 bags" in Converted(bags, instructions=table, name="more").warnings
 
 
 @pytest.mark.parametrize(

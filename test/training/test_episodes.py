@@ -120,6 +120,11 @@ def test_a_missing_camera_lists_the_image_topics(convert):
     assert f"'wrist' on {WRIST}. Its other image topics: {PRIMARY}, /d405/image_rect_raw" in convert(renamed).failures
 
 
+def test_missing_joints_list_the_other_joint_topics(convert):
+    renamed = edited(demo(), [STATE], lambda each: [replace(each, topic="/joint_states")])
+    assert "other joints on /joint_states" in convert(renamed).failures
+
+
 def frozen(topic, from_s, to_s, seconds=4):
     messages = demo(seconds)
     stuck = [each for each in messages if each.topic == topic and each.time_s <= from_s][-1].content
@@ -289,7 +294,11 @@ def test_a_gripper_that_never_moves_is_refused_unless_the_task_has_no_grasp(conv
 @pytest.mark.parametrize(
     ("type_name", "markers", "spans_s"),
     [
-        ("String", {0.5: "start", 2.5: "stop", 3: " START", 4: "discard", 4.2: "start"}, [(0.5, 2.3), (4.2, 5.9)]),
+        (
+            "String",
+            {0.5: "start", 2.5: "stop", 3: "Episode_START", 4: "failed", 4.2: "start"},
+            [(0.5, 2.3), (4.2, 5.9)],
+        ),
         ("String", {0.5: "start", 2.5: "stop", 3: "start", 5: "stop", 5.2: "discard"}, [(0.5, 2.3)]),
         ("Bool", {0: False, 0.5: True, 1: True, 2.5: False, 3: False, 4.2: True}, [(0.5, 2.3), (4.2, 5.9)]),
         ("Int32", {0: 0, 1: 0, 3: 1, 4: 1}, [(0, 2.8), (3, 5.9)]),

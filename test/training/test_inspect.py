@@ -7,10 +7,12 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import yaml
 
 from anchor_align_ros.observation.pixels import decode_stored
 from anchor_align_ros.robot.profile_files import load_profile
 from training.directions import DIRECTION_WORDS, NO_DIRECTION, direction_labels
+from training.inspection.draft_profile import draft_profile
 from training.inspection.run import inspect_path
 
 from demo_bags import (
@@ -104,6 +106,20 @@ def test_a_draft_profile_converts_the_bag_of_a_robot_that_we_do_not_ship(anchor_
         tmp_path / "b.mcap", in_degrees + [replace(each, topic=topics.get(each.topic, each.topic)) for each in messages]
     )
     assert "--actions measured" in Converted(bag, profile=draft, name="b").failures
+
+
+@pytest.mark.parametrize(
+    ("joints", "kept"),
+    [
+        (["elbow_joint", "robotiq_85_left_knuckle_joint", "robotiq_85_right_knuckle_joint"], 2),
+        (["left_elbow", "left_finger", "right_elbow", "right_finger", "right_finger_tip"], 4),
+    ],
+)
+def test_a_draft_has_one_gripper_joint_for_each_hand(joints, kept):
+    seen = {name: {"first": 0, "min": 0, "max": 0.8} for name in joints}
+    draft = yaml.safe_load(draft_profile([{"name": "/joint_states", "type": "", "joints": seen}]))
+    assert draft["action"]["channels"] == joints[:kept]
+    assert draft["recording"]["grippers"] == [{"joint": name, "closed": 0.8, "open": 0} for name in joints[1:kept:2]]
 
 
 class Page(HTMLParser):

@@ -52,7 +52,7 @@ class BagEpisodes:
             tracks = read_tracks(self._reader, profile, self._options)
         finally:
             result.warnings += [f"{damage} Only what is intact was read." for damage in self._reader.damage]
-        self._sensors = BagSensors(profile, tracks.channels, self._options.no_grasp)
+        self._sensors = BagSensors(profile, tracks, self._options.no_grasp)
         self._commands = self._choose_commands(tracks)
         result.warnings += tracks.notes + self._sensors.warnings(tracks)
         self._said = tracks.instructions[:0]

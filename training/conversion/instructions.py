@@ -3,6 +3,7 @@
 import csv
 import io
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -33,6 +34,7 @@ class InstructionTable:
         self._path = path
         self._rows: dict[tuple[tuple[str, ...], int | None], _Row] = {}
         self._used: set[int] = set()
+        self._named: Counter[_Row] = Counter()  # how many bags each row names outright
         try:
             self._read(path.expanduser().read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError:
@@ -48,12 +50,15 @@ class InstructionTable:
                 ends = [end for end in range(len(parts) + 1) if parts[:end][-len(row.bag) :] == row.bag]
                 ranked += [((end, len(row.bag)), row) for end in ends]
         self._used |= {row.line for _, row in ranked}
+        self._named.update({row for (end, _), row in ranked if end >= len(_comparable(str(paths[0].absolute())))})
         return {row.episode: row.instruction for _, row in sorted(ranked, key=lambda pair: pair[0])}
 
-    def unused_rows(self) -> list[str]:
-        rows = [row for row in self._rows.values() if row.line not in self._used]
+    def warnings(self) -> list[str]:
+        doubts = {row: "none of the bags" for row in self._rows.values() if row.line not in self._used}
+        doubts |= {row: f"the name of {count} bags" for row, count in self._named.items() if count > 1}
         return [
-            f"Line {row.line} of {self._path} names {'/'.join(row.bag)}, which is none of the bags." for row in rows
+            f"Line {row.line} of {self._path.name} names {'/'.join(row.bag)}, which is {doubt}."
+            for row, doubt in doubts.items()
         ]
 
     def _read(self, text: str) -> None:

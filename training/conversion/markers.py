@@ -1,5 +1,6 @@
 """Where a bag's demonstrations begin and end."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,8 @@ from training.conversion.tracks import Track
 
 _WORDS = {
     "start": ("start", "begin", "true"),
-    "stop": ("stop", "end", "keep", "success", "false"),
-    "discard": ("discard", "abort", "fail", "failure"),
+    "stop": ("stop", "end", "done", "keep", "success", "false"),
+    "discard": ("discard", "abort", "fail", "failed", "failure"),
 }
 
 
@@ -24,11 +25,12 @@ def _meaning(value: Any) -> str:
     """A message that is neither text nor a Bool, such as an Empty or a number, starts the next episode."""
     if not isinstance(value, str | bool):
         return "start"
-    for meaning, words in _WORDS.items():
-        if str(value).strip().lower() in words:
-            return meaning
+    text = str(value)
+    said = set(re.findall("[a-z]+", text.lower()))
+    if len(meanings := [meaning for meaning, words in _WORDS.items() if said & set(words)]) == 1:
+        return meanings[0]
     known = ", ".join(word for words in _WORDS.values() for word in words)
-    raise InputError(f"A marker says {value[:40]!r}. The words are: {known}.")  # type: ignore[index]
+    raise InputError(f"A marker says {text[:40]!r}. It must have one of the words {known}.")
 
 
 def windows_between(markers: Track, first_ns: int, last_ns: int) -> list[Window]:

@@ -35,7 +35,7 @@ def check_opening(gripper: GripperJoint, readings: np.ndarray) -> None:
     if np.abs(gripper.opening(readings) - 0.5).max() > 0.5 + _GRIPPER_SLACK:
         raise InputError(
             f"{gripper.joint} runs from {readings.min():.4g} to {readings.max():.4g}, and should be {gripper.closed:g} "
-            f"when closed and {gripper.open:g} when open. Give the profile its real ends."
+            f"when closed and {gripper.open:g} when open. Correct its publisher, or the profile."
         )
 
 

@@ -115,12 +115,12 @@ class Conversion:
         return profile
 
     def _plan(self) -> list[Job]:
-        def job(source: Bag | DatasetSlice, *paths: Path) -> Job:
-            instructions = self._table.instructions_for(source.path, *paths) if self._table else {}
-            name = self._sources.name_of(source.path)
-            return Job(name, source, self._profile, self._episode_options, instructions, self._output.work)
+        def jobs_of(parts: Sequence[Bag | DatasetSlice], *paths: Path) -> list[Job]:
+            instructions = self._table.instructions_for(*paths) if self._table else {}
+            settings = self._profile, self._episode_options, instructions, self._output.work
+            return [Job(self._sources.name_of(paths[0]), part, *settings) for part in parts]
 
-        jobs = [job(bag, *bag.files) for bag in self._sources.bags]
+        jobs = [job for bag in self._sources.bags for job in jobs_of([bag], bag.path, *bag.files)]
         for path, dataset in self._datasets.items():
             try:
                 check_fits(dataset, self._profile, self._episode_options)
@@ -128,9 +128,10 @@ class Conversion:
                 self._failures[self._sources.name_of(path)] = str(error)
                 continue
             changed_ns = max(each.lstat().st_mtime_ns for each in (path, *path.rglob("*")))
-            for first in range(0, max(len(dataset), 1), _EPISODES_PER_JOB):
-                jobs.append(job(DatasetSlice(path, range(len(dataset))[first : first + _EPISODES_PER_JOB], changed_ns)))
-        self.summary.warnings += self._table.unused_rows() if self._table else []
+            indices, size = range(len(dataset)), _EPISODES_PER_JOB
+            slices = [indices[first : first + size] for first in range(0, len(dataset) or 1, size)]
+            jobs += jobs_of([DatasetSlice(path, each, changed_ns) for each in slices], path)
+        self.summary.warnings += self._table.warnings() if self._table else []
         return jobs
 
     def _run_jobs(self, jobs: list[Job], show_progress: Callable[[int, int], None]) -> list[Yield]:

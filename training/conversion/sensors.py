@@ -1,7 +1,6 @@
 """Finds a profile's sensor channels in a bag, whose gripper may be the vendor's and not ours."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -29,8 +28,8 @@ def held_at(track: Track, stamps_ns: np.ndarray, before: float = np.nan) -> np.n
 
 
 class BagSensors:
-    def __init__(self, profile: Profile, channels: Mapping[str, Track], no_grasp: bool):
-        self._profile = profile
+    def __init__(self, profile: Profile, tracks: BagTracks, no_grasp: bool):
+        self._profile, channels = profile, tracks.channels
         self._stand_ins: dict[GripperJoint, GripperJoint | None] = {}  # for ours; None where a task needs none
         own = [arm.gripper for arm in arms_of(profile)]
         for index, gripper in enumerate(own):
@@ -42,6 +41,11 @@ class BagSensors:
         if missing := [name for name in self.dense if name not in channels]:
             others = sorted(name for name in channels if not name.startswith(COMMAND_PREFIX))
             advice = STALE_GRIPPER_ADVICE if set(missing) <= {gripper.joint for gripper in own} else ""
+            if tracks.other_joint_topics:
+                advice = (
+                    f"It has other joints on {', '.join(tracks.other_joint_topics)}: name a topic under state.topic, "
+                    f"or single readings under recording.fields. {advice}"
+                )
             raise InputError(
                 f"It has no reading of {', '.join(missing)}. The names on {bag_topic(profile.state.topic)}: "
                 f"{', '.join(others[:50]) or 'none'}. {advice}".strip()

@@ -16,7 +16,7 @@ from anchor_align_ros.observation.streams import stamp_ns_of
 from anchor_align_ros.recording.channels import extractors_of
 from anchor_align_ros.recording.topics import bag_topic
 from anchor_align_ros.robot.profile import Profile
-from training.bags.message_types import IMAGE_TYPES
+from training.bags.message_types import IMAGE_TYPES, JOINT_STATE_TYPE
 from training.bags.reader import STAMP_END, BagReader, Record, header_stamp_ns
 from training.conversion.options import EpisodeOptions
 
@@ -69,6 +69,7 @@ class BagTracks:
     instructions: Track
     markers: Track
     notes: list[str]
+    other_joint_topics: tuple[str, ...] = ()
 
 
 class _Scan:
@@ -115,6 +116,11 @@ class _Scan:
             self._texts.get(bag_topic(self._options.instruction_topic), _Samples()).track(),
             markers,
             [f"Left out {count} {what}." for what, count in self._skipped.items()],
+            tuple(
+                name
+                for name, topic in self._reader.topics.items()
+                if topic.type == JOINT_STATE_TYPE and name not in self._extractors
+            ),
         )
 
     def _stamp_ns(self, message: Any) -> int:

@@ -14,7 +14,10 @@ from training.bags.message_types import IMAGE_TYPES
 
 Topics = Sequence[Mapping[str, Any]]
 _SHIPPED = ("xarm7", "yam_bimanual")
-_GRIPPER, _NOT_COLOUR = re.compile("grip|finger|jaw|drive_joint", re.I), re.compile("depth|infra|16UC1|32FC1", re.I)
+_GRIPPER, _NOT_COLOUR = (
+    re.compile("grip|finger|jaw|knuckle|robotiq|drive_joint", re.I),
+    re.compile("depth|infra|16UC1|32FC1", re.I),
+)
 _WRIST, _COMMAND = re.compile("wrist|hand|grip|eef", re.I), re.compile("command|cmd|leader|target|desired", re.I)
 _RATE_HZ = 10
 _TEMPLATE = """\
@@ -46,7 +49,8 @@ action:
 
 recording:
   command_topic: {command_topic}
-  # Check each gripper's ends. This takes it to have started open, and to have closed as far as it can.
+  # Check that each gripper is here, as {{joint: NAME, closed: READING, open: READING}}.
+  # This takes it to have started open, and to have closed as far as it can.
   grippers: {grippers}
 
 limits:
@@ -71,7 +75,7 @@ def draft_profile(topics: Topics) -> str | None:
     )
     if not states:
         return None
-    joints, cameras = states[0]["joints"], _cameras(topics)
+    joints, cameras = _without_mimics(states[0]["joints"]), _cameras(topics)
     rate_hz = min([_RATE_HZ, *(max(round(rate_hz), 1) for _, rate_hz in cameras.values() if rate_hz)])
     topics_by_camera = {name: topic for name, (topic, _) in cameras.items()} or {"primary": "/camera/color/image_raw"}
     commands = [topic["name"] for topic in states[1:] if _COMMAND.search(topic["name"])]
@@ -110,6 +114,15 @@ def _cameras(topics: Topics) -> dict[str, tuple[str, float | None]]:
         name = "primary" if not cameras else f"{side}wrist" if _WRIST.search(topic) else "secondary"
         cameras[f"camera_{len(cameras)}" if name in cameras else name] = topic, rates_hz[topic]
     return cameras
+
+
+def _without_mimics(joints: Mapping[str, Any]) -> dict[str, Any]:
+    """A hand may publish each of its linked joints, and one of them says all."""
+    hands: dict[str, str] = {}
+    for name in filter(_GRIPPER.search, joints):
+        is_arms_side = any(other.split("_")[0] == name.split("_")[0] and not _GRIPPER.search(other) for other in joints)
+        hands.setdefault(name.split("_")[0] if is_arms_side else "", name)
+    return {name: seen for name, seen in joints.items() if name in hands.values() or not _GRIPPER.search(name)}
 
 
 def _grippers(joints: Mapping[str, Mapping[str, float]]) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Inspects whatever a path holds."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -41,5 +42,5 @@ def _save_draft(path: Path, draft: str | None) -> str:
         raise InputError("The bag has no joint states, so no profile can be drafted.")
     if path.exists():
         raise InputError(f"{path} exists. Name a new file for the draft.")
-    path.write_text(draft, encoding="utf-8")
+    path.write_text(draft.replace("name: my_robot", f"name: {json.dumps(path.stem)}", 1), encoding="utf-8")
     return f"\nThe draft is in {path}"
