@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, cast
 
 from anchor_align_ros.errors import AnchorAlignError
+from anchor_align_ros.signals import was_interrupted
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -40,6 +41,8 @@ def run_in_processes(
                 with closing(sender):
                     process.start()
                 running[receiver] = job, process
+            if was_interrupted():  # Python drops an interrupt that comes during a fork
+                raise KeyboardInterrupt
             if not running:
                 return
             receiver = cast(Connection, wait(list(running))[0])

@@ -1,6 +1,7 @@
 """`anchor-align convert`, `inspect` and `bench convert`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -51,6 +52,9 @@ def convert(
         with progress_bar() as show_progress:
             conversion.run(show_progress)
         print_outcome(conversion.summary)
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes.", file=sys.stderr)
+        raise
     finally:
         print_findings(conversion.summary)
     if any(result.failures for result in conversion.summary.sources.values()):

@@ -37,7 +37,7 @@ class RecorderKeys:
         self._stack.close()
 
     def read(self, is_ready: bool) -> None:
-        """Keys from a pipe wait until the robot can be heard."""
+        """Keys from a pipe wait until the robot has been heard, or waited for."""
         for keyboard in self._keyboards:
             if (keyboard.is_terminal or is_ready) and (keys := keyboard.read()):
                 self._type(keys) if self._draft else self._press(keys.lower())

@@ -130,7 +130,11 @@ class RecorderNode(Node):
             is_gripper = isinstance(self._profile, RobotProfile) and silent == [
                 self._profile.robot.arms[0].gripper.joint
             ]
-            advice = f" {self._gripper_problem} If the task has no grasp, set no_grasp." if is_gripper else ""
+            advice = (
+                f" {self._gripper_problem} If the task has no grasp, add --no-grasp (no_grasp:=true)."
+                if is_gripper
+                else ""
+            )
             self._keys.say(f"Waiting for {', '.join(silent)}.{advice}" if silent else "Ready.")
 
     def serve(self) -> None:
@@ -145,7 +149,7 @@ class RecorderNode(Node):
                     if (now_s := time.monotonic()) - ticked_s >= _TICK_S:
                         ticked_s = now_s
                         self._poll_gripper()
-                        keys.read(is_ready=self._silent == [])
+                        keys.read(is_ready=self._silent is not None)
                     if now_s - watched_s >= _WATCH_S:
                         watched_s = now_s
                         self._watch()

@@ -42,7 +42,7 @@ def record_demos(profile: RobotProfile, takes: Takes, options: DemoOptions) -> N
         print(f"[{kept}/{len(names)}] {name}: {'kept' if failure is None else f'discarded. {failure}'}", flush=True)
     if not kept:
         raise AnchorAlignError("The expert solved no scene with this profile.")
-    print(f"{kept} demonstrations are in {takes.folder}")
+    print(f"{kept} of {len(names)} demonstrations are in {takes.folder}")
 
 
 def _record(profile: RobotProfile, takes: Takes, options: DemoOptions, job: tuple[int, str]) -> str | None:

@@ -104,6 +104,9 @@ def test_a_worker_that_dies_costs_only_its_bag(bags, monkeypatch):
         (["--profile", "xarm7", "--name", "My-Demo"], "TFDS finds only names"),
         (["--profile", "xarm7", "--instruction", " "], "instruction is empty"),
         (["--profile", "xarm7", "--on-gap", "fill"], "'split' or 'reject'"),
+        (["--profile", "xarm7", "--degrees"], "are for datasets"),
+        (["--profile", "xarm7", "--instruction", __file__], "goes to --instructions"),
+        (["--profile", "xarm7", "--instructions", "lift it"], "goes to --instruction"),
         (["--profile", "xarm7", "/no/such"], "/no/such does not exist"),
     ],
 )

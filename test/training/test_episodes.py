@@ -374,12 +374,18 @@ def test_commands_that_stop_while_the_arm_moves_on_never_become_actions(convert)
     assert "--actions measured" in convert(in_order([*demo(), COMMANDS["joints"](0)])).failures
 
 
+def test_a_gripper_command_that_is_never_taken_back_hides_no_release(convert):
+    converted = convert(in_order([*demo(), plain("/arm/gripper_command", 0.85, "std_msgs/Float64", 0.0)]))
+    assert "The gripper moves away from a command" in converted.warnings
+    assert times_s(converted.episodes[0])[-1] < 2
+
+
 def test_unstamped_commands_keep_their_place_under_a_slow_simulators_clock(convert):
     grips = [
-        plain("/arm/gripper_command", time_s, "std_msgs/Float64", value) for time_s, value in ((0.85, 0.0), (2.45, 1.0))
+        plain("/arm/gripper_command", time_s, "std_msgs/Float64", value) for time_s, value in ((0.85, 0.0), (1.85, 1.0))
     ]
     slow = [replace(each, received_ns=each.received_ns + round(each.time_s * 1e9)) for each in in_order(demo() + grips)]
-    assert convert(slow).episode.actions[:, 6].tolist() == [1] * 8 + [0] * 16 + [1] * 6
+    assert convert(slow).episode.actions[:, 6].tolist() == [1] * 8 + [0] * 10 + [1] * 12
 
 
 def test_a_trigger_that_eases_and_fingers_that_sag_mean_nothing():

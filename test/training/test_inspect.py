@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import yaml
 
+from anchor_align_ros.errors import InputError
 from anchor_align_ros.observation.pixels import decode_stored
 from anchor_align_ros.robot.profile_files import load_profile
 from training.directions import DIRECTION_WORDS, NO_DIRECTION, direction_labels
@@ -66,7 +67,7 @@ def test_rates_and_gaps_are_found(anchor_align, tmp_path):
     assert (topics[WRIST]["gaps"], topics[PRIMARY]["gaps"]) == ([{"at_s": 1.5, "length_s": 1}], [])
     text = anchor_align("inspect", bag).succeed()
     assert "gaps: 1, the longest 1.00 s from 1.50 s" in text
-    assert "fit the profile xarm7" in text
+    assert "topics of the profile xarm7" in text
 
 
 def test_a_draft_profile_converts_the_bag_of_a_robot_that_we_do_not_ship(anchor_align, tmp_path):
@@ -95,6 +96,9 @@ def test_a_draft_profile_converts_the_bag_of_a_robot_that_we_do_not_ship(anchor_
         "primary": topics[PRIMARY],
         "wrist": topics[WRIST],
     }
+    (no_hand := tmp_path / "no hand.yaml").write_text(f"extends: {draft}\nrecording: {{grippers: []}}")
+    with pytest.raises(InputError, match="has no gripper"):
+        Converted(bag, profile=no_hand)
     episode = Converted(bag, profile=draft).episode
     np.testing.assert_allclose(
         episode.actions[:, :3], [sway(time_s + 0.1)[:3] for time_s in times_s(episode)], atol=1e-6

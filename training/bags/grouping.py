@@ -34,9 +34,8 @@ def _bags_in(folder: Path, files: list[Path]) -> list[Bag]:
     names, count = _read_metadata(folder / "metadata.yaml")
     bags, listed = [], [file for file in files if file.name.removesuffix(".zstd") in names]
     if listed:
-        missing = [name for name in names if not ((folder / name).exists() or (folder / f"{name}.zstd").exists())]
-        is_whole = len(listed) + len(missing) == len(names)  # or else the user has picked some of its files
-        bags.append(Bag(folder, tuple(listed), tuple(missing), count) if is_whole else Bag(listed[0], tuple(listed)))
+        missing = [name for name in names if not {folder / name, folder / f"{name}.zstd"} & set(listed)]
+        bags.append(Bag(folder, tuple(listed), tuple(missing), count))
     runs: list[list[Path]] = []
     span_ns = lru_cache(maxsize=2)(_span_ns)
     for file in (file for file in files if file not in listed):

@@ -44,7 +44,7 @@ class BagReader:
         self.types = MessageTypes(msg_folder)
         self._bag, self._scratch_parent = bag, scratch_parent
         self._storages: dict[str, Storage] = {}
-        self._problems = [f"{name} is missing." for name in bag.missing_files]
+        self._problems = [f"{name} is missing, or was not given." for name in bag.missing_files]
         self._unpacked = lru_cache(maxsize=4)(self._unpack_message)
 
     def __enter__(self) -> Self:

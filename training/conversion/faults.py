@@ -39,14 +39,14 @@ def jumps(sizes: np.ndarray, subject: str) -> dict[int, str]:
     }
 
 
-def stray_commands(commands: np.ndarray, leads: np.ndarray) -> dict[int, str]:
+def stray_commands(commands: np.ndarray, leads: np.ndarray, subject: str = "arm") -> dict[int, str]:
     """By step, for one arm. `leads` are its distances from its commands, as shares of the largest that is allowed."""
-    cause = f"The commands are far from the arm (check their frame and units, {_ADVICE})"
+    cause = f"The commands are far from the {subject} (check their frame and units, {_ADVICE})"
     faults = dict.fromkeys(np.flatnonzero(np.maximum(leads[:-1], leads[1:]) > 1).tolist(), cause)
     changed = np.flatnonzero((commands[:-1] != commands[1:]).any(axis=-1)) + 1
     for first, end in pairwise([0, *changed.tolist(), len(commands)]):
         nearest = first + int(leads[first:end].argmin())
         if leads[nearest:end].max() - leads[nearest] > _ABANDONED:
-            cause = f"The arm moves away from a command that stays the same (check the teleoperation, {_ADVICE})"
+            cause = f"The {subject} moves away from a command that stays the same (check the teleoperation, {_ADVICE})"
             faults |= dict.fromkeys(range(nearest, min(end, len(commands) - 1)), cause)
     return faults

@@ -68,6 +68,10 @@ class BagEpisodes:
         if self._options.actions == "commanded" and not self._result.has_commands:
             topic = bag_topic(self._profile.recording.command_topic)
             raise InputError(f"It has no commands for every arm on {topic} or a pose topic (docs/recording.md).")
+        if not self._result.has_commands and any(not name.endswith("gripper") for name in recorded):
+            self._result.warnings.append(
+                "Its commands are unused: they lack an arm or a joint, or are poses for joint actions."
+            )
         return recorded
 
     def _episodes_of_run(self, run: BagTracks) -> Iterator[Episode]:
@@ -140,6 +144,8 @@ class BagEpisodes:
             if replaced := {" ".join(text.split()) for text in said.values} - {given}:
                 self._result.warnings.append(f"Its own instruction, {min(replaced)[:80]!r}, was replaced.")
             return np.full(len(stamps_ns), given, object)
+        if not said and self._instructions:
+            raise InputError(f"The table has no row for its episode {self._index}. Episodes count from 0.")
         if not said:
             raise InputError(
                 f"It has no instruction on {bag_topic(self._options.instruction_topic)}. "

@@ -37,6 +37,10 @@ class InstructionTable:
         self._named: Counter[_Row] = Counter()  # how many bags each row names outright
         try:
             self._read(path.expanduser().read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(
+                f"The table {path} cannot be read: {error.strerror}. Plain text goes to --instruction."
+            ) from None
         except UnicodeDecodeError:
             raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         except csv.Error as error:

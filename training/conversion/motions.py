@@ -60,6 +60,15 @@ def _gripper_actions(profile: Profile, openings: np.ndarray, commands: Columns) 
     return wanted
 
 
+def _gripper_faults(profile: Profile, openings: np.ndarray, commands: Columns) -> dict[int, str]:
+    """An object may keep a gripper from its command by any share of its stroke, so only moving away counts."""
+    faults: dict[int, str] = {}
+    for column, index in enumerate(profile.gripper_indices):
+        if (wanted := commands.get(COMMAND_PREFIX + profile.action.channels[index])) is not None:
+            faults |= stray_commands(wanted[:, None], np.abs(wanted - openings[:, column]) / 2, "gripper")
+    return faults
+
+
 def _activity(path: ArmState) -> np.ndarray:
     # A quaternion changes by half the angle.
     parts = [poses.with_continuous_signs(path.tool_poses) / np.repeat([STILL_M, STILL_RAD / 2], [3, 4])]
@@ -84,7 +93,7 @@ class RobotMotion:
         path = self._commanded(measured, commands)
         self._path = ArmState(path.joints, path.tool_poses, _gripper_actions(profile, measured.grippers, commands))
         self.activity = np.hstack([_activity(measured), _activity(self._path)])
-        self.faults = self._faults(measured)
+        self.faults = _gripper_faults(profile, self.openings, commands) | self._faults(measured)
 
     def actions(self, steps: np.ndarray) -> np.ndarray:
         return self._arms.actions(self._path[steps[1:]], self._path[steps[0]])
@@ -145,6 +154,7 @@ class NamedMotion:
         joints, commanded = (np.delete(path, grippers, axis=1) for path in (measured, self._path))
         check_radians(joints, "Record joints in radians, or scale them under recording.fields.")
         self.faults = jumps(np.abs(np.diff(joints, axis=0)).max(axis=1, initial=0) / _STEP_RAD, "A joint")
+        self.faults |= _gripper_faults(profile, self.openings, commands)
         self.faults |= stray_commands(commanded, np.abs(commanded - joints).max(axis=1, initial=0) / _LEAD_RAD)
 
     def actions(self, steps: np.ndarray) -> np.ndarray:
@@ -159,13 +169,18 @@ def motion_of(profile: Profile, readings: Columns, commands: Columns) -> Motion:
     )
 
 
-def check_suits_bags(profile: Profile) -> None:
+def check_suits_bags(profile: Profile, no_grasp: bool) -> None:
     if isinstance(profile, RobotProfile):
         return
     if profile.action.space != "joints" or not set(profile.action.channels) <= set(profile.state.channels):
         raise InputError(
             f"The profile {profile.name!r} cannot make actions from a bag. It needs a robot section, or actions that "
             "are joints among its state's channels. `anchor-align inspect BAG` drafts one."
+        )
+    if not (profile.gripper_indices or no_grasp):
+        raise InputError(
+            f"The profile {profile.name!r} has no gripper, so a policy would never grasp. Name its joint under "
+            "recording.grippers and among the channels. If the task has no grasp, add --no-grasp."
         )
     for gripper in profile.recording.grippers:
         if gripper.joint not in profile.action.channels:

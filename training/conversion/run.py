@@ -1,6 +1,7 @@
 """A whole conversion: plans the jobs, runs those that are left, and gathers their parts into one dataset."""
 
 import hashlib
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -48,6 +49,8 @@ class Conversion:
     def __init__(self, paths: Sequence[Path], options: ConvertOptions, episode_options: EpisodeOptions):
         self.summary = Summary()
         self._options, self._episode_options = options, episode_options
+        if episode_options.instruction and os.path.isfile(episode_options.instruction):
+            raise InputError("--instruction names a file. A table goes to --instructions.")
         self._table = InstructionTable(options.instructions) if options.instructions else None
         self._given = load_profile(options.profile) if options.profile else None
         self._sources: Sources = find_sources(paths)
@@ -101,14 +104,17 @@ class Conversion:
         self.summary.folder, self.summary.profile = output.folder, profile
 
     def _choose_profile(self) -> Profile:
+        options = self._episode_options
         own = [dataset.profile for dataset in self._datasets.values() if dataset.profile]
         if (profile := self._given or next(iter(own), None)) is None:
             if not self._sources.bags and not self._datasets:
                 raise InputError(" ".join(self._failures.values()))
             raise InputError("Give --profile, to say what the numbers mean. `anchor-align inspect BAG` drafts one.")
         if self._sources.bags:
-            check_suits_bags(profile)
-        if unknown := set(self._episode_options.cameras or ()) - set(profile.camera_names):
+            check_suits_bags(profile, options.no_grasp)
+        if not self._sources.datasets and (options.degrees or options.gripper_range or options.cameras):
+            raise InputError("--degrees, --gripper-range and --cameras are for datasets. For bags, edit the profile.")
+        if unknown := set(options.cameras or ()) - set(profile.camera_names):
             raise InputError(
                 f"--cameras names {', '.join(unknown)}. The profile's are {', '.join(profile.camera_names)}."
             )
@@ -161,9 +167,10 @@ class Conversion:
         if len(set(sources.values())) < 2:
             return jobs, results, next(iter(sources.values()), "measured")
         measured = [name for name, source in sources.items() if source == "measured"]
-        if any(isinstance(job.source, DatasetSlice) and sources.get(job.name) == "commanded" for job in jobs):
+        datasets = [job.name for job in jobs if isinstance(job.source, DatasetSlice)]
+        if commanded := [name for name in datasets if sources.get(name) == "commanded"]:
             raise InputError(
-                f"The actions of {measured[0]} are measured, and those of a dataset commanded. Convert them apart."
+                f"The actions of {measured[0]} are measured, and those of {commanded[0]} commanded. Convert them apart."
             )
         self.summary.warnings.append(
             f"{len(measured)} of {len(sources)} sources have no commands, such as {measured[0]}, so all actions are "

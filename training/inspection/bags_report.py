@@ -63,7 +63,7 @@ def format_bags(report: dict[str, Any]) -> str:
     lines = [line for bag in report["bags"] for line in (*_bag_lines(bag), "")]
     lines += [f"failed: {name}: {cause}" for name, cause in report["failures"].items()]
     if report["shipped_profile"]:
-        lines.append(f"These topics fit the profile {report['shipped_profile']}.")
+        lines.append(f"It has the topics of the profile {report['shipped_profile']}. `convert` checks what they hold.")
     elif report["draft_profile"]:
         lines += ["No shipped profile has these topics. --draft-profile FILE saves this one:", ""]
         lines += report["draft_profile"].splitlines()

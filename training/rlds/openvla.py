@@ -21,7 +21,7 @@ def registry_entries(name: str, profile: Profile) -> str:
     # The loader takes two wrist views only from a mixture with this word in its name.
     mixture = f"{name}_aloha" if "left_wrist" in images and "aloha" not in name else name
     return f"""\
-# configs.py
+# configs.py: the encodings are the nearest that it has, and only choose masks, which aux_kwargs replaces
 OXE_DATASET_CONFIGS[{name!r}] = {{
     'image_obs_keys': {images},
     'depth_obs_keys': {dict.fromkeys(images)},
@@ -32,6 +32,6 @@ OXE_DATASET_CONFIGS[{name!r}] = {{
 }}
 # transforms.py: grippers already run from 0 closed to 1 open
 OXE_STANDARDIZATION_TRANSFORMS[{name!r}] = lambda trajectory: trajectory
-# mixtures.py
+# mixtures.py{": two wrist views need aloha in the name" * (mixture != name)}
 OXE_NAMED_MIXTURES[{mixture!r}] = [({name!r}, 1.0)]
 # In prismatic/vla/constants.py, choose ACTION_DIM = {size} and PROPRIO_DIM = {len(profile.state.channels)}."""
