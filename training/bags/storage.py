@@ -89,6 +89,8 @@ class ChunkedFile(Storage):
         super().__init__()
         self._file = path.open("rb", buffering=0)
         self._size = path.stat().st_size
+        if sys.platform == "linux":  # reading ahead would fetch half as much again, of frames that we skip
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
         self._unpacked = lru_cache(maxsize=2)(self._unpack)
 
     @abstractmethod

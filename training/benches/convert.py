@@ -6,8 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import cv2
@@ -21,6 +23,7 @@ from anchor_align_ros.workers import core_count
 from training.readers.opening import open_dataset
 
 _PROFILE, _SIZE_PX = "xarm7", 256
+_ROUNDS = 3
 _WIDTH, _HEIGHT, _CAMERA_HZ, _JOINT_HZ = 640, 480, 30, 100
 
 
@@ -67,9 +70,12 @@ def _compare(folder: Path, recorded_s: float, cold: bool) -> dict[str, Any]:
         "plain": ["training.benches.plain_converter", str(bags), _PROFILE, str(_SIZE_PX), str(folder / "plain")],
     }
     figures: dict[str, Any] = {}
-    for name, command in commands.items():
+    rounds = defaultdict(list)
+    for name in _ROUNDS * list(commands):  # in turns, because a disk is slow for a while after being filled
         _settle(bags, cold)
-        elapsed_s, peak_mb = _run([sys.executable, "-P", "-m", *command])
+        rounds[name].append(_run([sys.executable, "-P", "-m", *commands[name]]))
+    for name, measured in rounds.items():
+        elapsed_s, peak_mb = median(seconds for seconds, _ in measured), max(memory for _, memory in measured)
         figures[name] = {"seconds": elapsed_s, "times_real_time": recorded_s / elapsed_s, "peak_memory_mb": peak_mb}
     figures["steps"] = sum(map(len, open_dataset(out)))
     return figures | {"speedup": figures["plain"]["seconds"] / figures["convert"]["seconds"]}
