@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from training.conversion.run import Summary
+from training.conversion.summary import Summary
 from training.files import printable
 from training.rlds.openvla import registry_entries
 

@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from anchor_align_ros.errors import InputError
@@ -16,12 +15,11 @@ from training.bags.reader import Bag
 from training.conversion.from_dataset import check_fits
 from training.conversion.instructions import InstructionTable
 from training.conversion.jobs import DatasetSlice, Job, run_job
-from training.conversion.labels import GRIPPER_MOVED
 from training.conversion.motions import check_suits_bags
 from training.conversion.options import ConvertOptions, EpisodeOptions
 from training.conversion.output import Output
-from training.conversion.sensors import STALE_GRIPPER_ADVICE
 from training.conversion.sources import Sources, find_sources
+from training.conversion.summary import Summary
 from training.conversion.yields import StoredEpisode, Yield
 from training.episodes import EpisodeSource
 from training.files import writing
@@ -31,18 +29,6 @@ from training.rlds.records import Place, find_records
 from training.rlds.writer import write_dataset
 
 _EPISODES_PER_JOB = 16
-
-
-@dataclass
-class Summary:
-    """It fills as the conversion goes, so that it can be shown even if that ends in an error."""
-
-    sources: dict[str, Yield] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    resumed: int = 0
-    splits: dict[str, int] = field(default_factory=dict)
-    folder: Path | None = None
-    profile: Profile | None = None
 
 
 class Conversion:
@@ -62,44 +48,45 @@ class Conversion:
             except InputError as error:
                 self._failures[self._sources.name_of(path)] = str(error)
         self._profile = self._choose_profile()
-        self._name = (
-            options.name
-            or re.sub(r"[^a-z0-9]+", "_", self._profile.name.lower()).lstrip("0123456789_").strip("_")
-            or "demos"
-        )
+        self._name = options.name or _name_after(self._profile)
         self._output = Output(options.out.expanduser().absolute(), self._name, options.overwrite)
 
     def run(self, show_progress: Callable[[int, int], None] = lambda done, total: None) -> None:
         if self._output.folder.resolve() in map(Path.resolve, self._datasets):
             raise InputError(f"{self._output.folder} is among the sources. Choose another --name.")
-        with self._output as output:
+        with self._output:
             jobs = self._plan()
             results = self._run_jobs(jobs, show_progress)
-            jobs, results, source = self._with_one_action_source(jobs, results, show_progress)
-            self._summarise(jobs, results)
-            episodes = [
-                pair
-                for job, result in zip(jobs, results, strict=True)
-                if result.episodes
-                for pair in zip(result.episodes, find_records(job.records_path), strict=True)
-            ]
-            if not episodes:
-                raise InputError("No episode could be converted, so nothing was written.")
-            self._check_grippers()
-            splits = _split(episodes, self._options.val_share)
-            action = self._profile.action.model_copy(update={"source": source})
-            profile = self._profile.model_copy(
-                update={"action": action, "image_size_px": self._episode_options.image_size}
+            jobs, results, action_source = self._with_one_action_source(jobs, results, show_progress)
+            self._write(self._gather(jobs, results), action_source)
+
+    def _gather(self, jobs: list[Job], results: list[Yield]) -> list[tuple[StoredEpisode, Place]]:
+        episodes: list[tuple[StoredEpisode, Place]] = []
+        for name, cause in self._failures.items():
+            self.summary.add(name, Yield(failures=[cause]))
+        for job, result in zip(jobs, results, strict=True):
+            self.summary.add(job.name, result)
+            if result.episodes:
+                episodes += zip(result.episodes, find_records(job.records_path), strict=True)
+        if not episodes:
+            raise InputError("No episode could be converted, so nothing was written.")
+        self.summary.note_copies()
+        if not self._episode_options.no_grasp:
+            self.summary.check_grippers(self._profile)
+        return episodes
+
+    def _write(self, episodes: list[tuple[StoredEpisode, Place]], action_source: str) -> None:
+        options, output, val_share = self._episode_options, self._output, self._options.val_share
+        action = self._profile.action.model_copy(update={"source": action_source})
+        profile = self._profile.model_copy(update={"action": action, "image_size_px": options.image_size})
+        settings = options.model_dump(mode="json", exclude={"msg_dir"}) | {"val_share": val_share}
+        account, splits = {"settings": settings, **self.summary.findings()}, _split(episodes, val_share)
+        with writing(output.folder):
+            output.staging.mkdir()
+            write_dataset(
+                output.staging, self._name, splits, Supplement(format_version=1, profile=profile, conversion=account)
             )
-            with writing(output.folder):
-                output.staging.mkdir()
-                write_dataset(
-                    output.staging,
-                    self._name,
-                    splits,
-                    Supplement(format_version=1, profile=profile, conversion=self._account()),
-                )
-                output.publish()
+            output.publish()
         self.summary.splits = {split: len(places) for split, places in splits.items()}
         self.summary.folder, self.summary.profile = output.folder, profile
 
@@ -188,46 +175,9 @@ class Conversion:
             return own.action.source
         return "measured" if job.options.actions == "measured" else "commanded"
 
-    def _summarise(self, jobs: list[Job], results: list[Yield]) -> None:
-        sources = self.summary.sources
-        sources |= {name: Yield(failures=[cause]) for name, cause in self._failures.items()}
-        for job, result in zip(jobs, results, strict=True):
-            sources.setdefault(job.name, Yield()).add(result)
-        owners: dict[str, str] = {}
-        for job, result in zip(jobs, results, strict=True):
-            for episode in result.episodes[:1] if isinstance(job.source, Bag) else ():
-                if (owner := owners.setdefault(episode.demo, job.name)) != job.name:
-                    sources[job.name].warnings.append(f"It repeats {owner}, so that demonstration counts twice.")
 
-    def _check_grippers(self) -> None:
-        travels = {
-            name: result.gripper_travel for name, result in self.summary.sources.items() if result.gripper_travel
-        }
-        if self._episode_options.no_grasp or not travels:
-            return
-        still = [name for name, travel in travels.items() if max(travel) <= GRIPPER_MOVED]
-        if len(still) == len(travels):
-            raise InputError(
-                f"The gripper never moves in any episode, so a policy would never grasp. {STALE_GRIPPER_ADVICE}"
-            )
-        for name in still:
-            self.summary.sources[name].warnings.append("Its gripper never moves. Its reading may be stale.")
-        for index, column in zip(self._profile.gripper_indices, zip(*travels.values(), strict=True), strict=True):
-            if max(column) <= GRIPPER_MOVED:
-                self.summary.warnings.append(f"{self._profile.action.channels[index]} never moves in any episode.")
-
-    def _account(self) -> dict[str, object]:
-        settings = self._episode_options.model_dump(mode="json", exclude={"msg_dir"}) | {
-            "val_share": self._options.val_share
-        }
-        sources = {
-            name: {
-                "episodes": len(result.episodes),
-                **result.model_dump(include={"idle_steps", "warnings", "failures"}),
-            }
-            for name, result in self.summary.sources.items()
-        }
-        return {"settings": settings, "warnings": self.summary.warnings, "sources": sources}
+def _name_after(profile: Profile) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", profile.name.lower()).lstrip("0123456789_").rstrip("_") or "demos"
 
 
 def _run_with_threads(job_and_threads: tuple[Job, int]) -> Yield:

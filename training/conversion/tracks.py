@@ -99,7 +99,7 @@ class _Scan:
                     self._texts[name].add(order, record, self._stamp_ns(message), getattr(message, "data", None))
             except SerdeError:
                 self._skipped[f"damaged messages on {name}"] += 1
-        if not self._reader.topics or not (self._channels or any(frames.values for frames in self._frames.values())):
+        if not (self._channels or any(frames.values for frames in self._frames.values())):
             names = ", ".join(sorted(self._reader.topics)) or "none"
             raise InputError(
                 f"It has no message on the topics of the profile {self._profile.name!r}. Its topics: {names}."
