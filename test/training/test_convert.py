@@ -244,3 +244,12 @@ def test_bench_convert_times_both_converters(anchor_align):
     assert figures["speedup"] == pytest.approx(
         figures["convert"]["times_real_time"] / figures["plain"]["times_real_time"]
     )
+
+
+def test_workers_start_in_a_process_that_has_used_opencvs_threads(start, bags):
+    script = (
+        "import cv2, numpy; cv2.setNumThreads(4); cv2.resize(numpy.zeros((2000, 2000, 3), 'uint8'), (999, 999)); "
+        "from anchor_align_ros.cli import main; main()"
+    )
+    command = start(sys.executable, "-c", script, "convert", bags, "--profile", "xarm7", "--out", bags.parent / "out")
+    assert command.process.wait(PATIENCE_S) == 0

@@ -12,8 +12,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import cv2
-
 from anchor_align_ros.errors import AnchorAlignError, InputError
 from anchor_align_ros.observation.pixels import encode_jpeg, resize_square
 from anchor_align_ros.robot.profile import Profile
@@ -72,7 +70,6 @@ class Job:
 
 
 def run_job(job: Job, threads: int = 1) -> Yield:
-    cv2.setNumThreads(1)
     result = Yield()
     with writing(job.folder), durable_file(job.records_path) as file:
         for episode, pieces in _encoded(job, threads, result):

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import cv2
+
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.recording.bag_writer import jazzy_types
 from anchor_align_ros.robot.profile import Profile
@@ -132,6 +134,7 @@ class Conversion:
         left = sorted((job for job in jobs if job.records_path not in results), key=Job.source_bytes, reverse=True)
         self.summary.resumed += len(results)
         workers = self._options.workers or core_count()
+        cv2.setNumThreads(1)  # before forking: a worker would wait for ever for threads that it did not inherit
         jazzy_types()  # once, and not in every worker
         show_progress(len(results), len(jobs))
         # The last round may have fewer jobs than workers, and threads then fill the idle cores.
