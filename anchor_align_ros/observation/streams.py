@@ -34,7 +34,7 @@ def joint_readings(names: Sequence[str], positions: Sequence[float]) -> dict[str
     return dict(zip(names, positions, strict=False))
 
 
-def same_bytes(first: Any, second: Any) -> bool:
+def _same_bytes(first: Any, second: Any) -> bool:
     # The sparse look settles nearly every pair, and costs nothing beside a whole frame.
     first, second = np.frombuffer(first, np.uint8), np.frombuffer(second, np.uint8)
     return np.array_equal(first[::997], second[::997]) and np.array_equal(first, second)
@@ -105,7 +105,7 @@ class Streams:
 
     def add_image(self, camera: str, message: Any) -> None:
         samples = self._samples[camera]
-        if self._skips_repeats and samples and same_bytes(samples[-1].data, message.data):
+        if self._skips_repeats and samples and _same_bytes(samples[-1].data, message.data):
             self._repeating.add(camera)
         else:
             self._repeating.discard(camera)
