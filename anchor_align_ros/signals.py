@@ -3,9 +3,11 @@
 import math
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP)
 _CLEAN_UP_S = 3.0
 _interrupted_s = -math.inf
 
@@ -22,8 +24,19 @@ def note_stop_signals() -> list[int]:
     return received
 
 
+@contextmanager
+def noting_stop_signals() -> Iterator[list[int]]:
+    """`note_stop_signals`, for a while."""
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    try:
+        yield note_stop_signals()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
 def _handle_stop_signals(handler: Callable[[int, FrameType | None], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
             signal.signal(number, handler)
 

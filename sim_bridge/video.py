@@ -1,25 +1,40 @@
 """Writes what the policy saw as a video."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 
-Frames = Mapping[int, Mapping[str, np.ndarray]]  # each camera's image, by the step at which it was seen
+Images = Mapping[str, np.ndarray]
+Frames = Mapping[int, Images]  # by the step at which they were seen
 
 
-def write_video(path: Path, frames: Frames, steps: int, rate_hz: float) -> None:
-    """Cameras side by side, in simulated time: each view is held until the next one."""
-    views = {step: np.hstack(list(images.values())) for step, images in frames.items()}
-    view = views[0]
+@contextmanager
+def video_writer(path: Path, rate_hz: float) -> Iterator[Callable[[Images], None]]:
+    """Gives a function that adds one frame, with the cameras side by side."""
     with av.open(str(path.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("h264", rate=Fraction(rate_hz).limit_denominator(1001))
         codec = stream.codec_context
-        codec.height, codec.width, _ = view.shape
         codec.pix_fmt, codec.options = "yuv420p", {"preset": "veryfast"}
-        for step in range(steps):
-            view = views.get(step, view)
+
+        def add(images: Images) -> None:
+            view = np.hstack(list(images.values()))
+            if not codec.is_open:
+                codec.height, codec.width, _ = view.shape
             container.mux(stream.encode(av.VideoFrame.from_ndarray(view, format="rgb24")))
-        container.mux(stream.encode())
+
+        yield add
+        if codec.is_open:
+            container.mux(stream.encode())
+
+
+def write_video(path: Path, frames: Frames, steps: int, rate_hz: float) -> None:
+    """In simulated time: each view is held until the next one."""
+    images = frames[0]
+    with video_writer(path, rate_hz) as add:
+        for step in range(steps):
+            images = frames.get(step, images)
+            add(images)

@@ -8,6 +8,7 @@ import numpy as np
 
 from anchor_align_ros.robot.profile import Profile
 
+HELD_OUT_SPLITS = ("val", "validation", "test")
 # The names that other datasets give our cameras. The first of each is ours, and the LIBERO datasets'.
 _IMAGE_KEYS = {
     "primary": ("image", "cam_high", "rgb_static"),

@@ -1,10 +1,13 @@
 """Small things that every reader and writer of files needs."""
 
+import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from anchor_align_ros.errors import AnchorAlignError, InputError
 
@@ -48,3 +51,44 @@ def writing(folder: Path) -> Iterator[None]:
         raise OutputError(
             f"Writing to {folder} failed: {error.strerror or error}. Mend that, and run the same command again."
         ) from None
+
+
+@contextmanager
+def durable_file(path: Path) -> Iterator[BinaryIO]:
+    """It gets its name only once all of it is on the disk."""
+    unfinished = path.with_name(f"{path.name}.tmp")
+    with unfinished.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.replace(path)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with durable_file(path) as file:
+        file.write(json.dumps(content, indent=2).encode())
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def whole_folder(folder: Path) -> Iterator[Path]:
+    """Gives a hidden folder to fill, which takes the name once all of it is on the disk."""
+    staging = folder.with_name(f".{folder.name}.unfinished")
+    with writing(folder):
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir(parents=True)
+        try:
+            yield staging
+            for path in (*staging.iterdir(), staging):
+                sync(path)
+            staging.rename(folder)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        sync(folder.parent)

@@ -28,6 +28,7 @@ def run(
     out: str | None = _option("out"),
     seed: int = _option("seed"),
     trials: int | None = _option("trials"),
+    video: bool = _option("video"),
     device: str = _option("device"),
     precision: str = _option("precision"),
     statistics_key: str | None = _option("statistics_key"),
@@ -53,6 +54,7 @@ def record(
     episodes: int = _record_option("episodes"),
     seed: int = _record_option("seed"),
     image_size: int = _record_option("image_size"),
+    noise: float = _record_option("noise"),
 ) -> None:
     """Record demonstrations as MCAP bags, by keys. You move the arm; this never does."""
     given = locals()
@@ -64,7 +66,7 @@ def record(
         recorder, hardware, demos = RecorderParameters.pick(given), HardwareOptions.pick(given), DemoOptions.pick(given)
     if not sim:
         if demos != DemoOptions():
-            raise InputError("--episodes, --seed and --image-size are for the twin, so they need --sim.")
+            raise InputError("--episodes, --seed, --image-size and --noise are for the twin, so they need --sim.")
         run_graph(recording_graph(recorder, hardware))
         return
     if robot_ip or serials or instruction:

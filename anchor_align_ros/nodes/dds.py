@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from anchor_align_ros.config_files import CONFIG_FOLDER
 from anchor_align_ros.errors import GraphError
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
 
 # The top of the range whose ports stay clear of Linux's ephemeral ones. Labs count up from 0.
 SIMULATION_DOMAINS = range(101, 69, -1)

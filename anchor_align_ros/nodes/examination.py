@@ -11,6 +11,7 @@ import numpy as np
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
 
+from anchor_align_ros.config_files import CONFIG_FOLDER
 from anchor_align_ros.drivers import servo, xarm
 from anchor_align_ros.drivers.link import LinkTransport, domain_address
 from anchor_align_ros.drivers.moveit_planner import PLANNER_LINK
@@ -33,7 +34,6 @@ from anchor_align_ros.observation.checks import (
 )
 from anchor_align_ros.observation.streams import pose_readings, stamp_ns_of
 from anchor_align_ros.robot.profile import RobotProfile, pose_channels
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
 
 _DISCOVERY_S, _SLOW_DISCOVERY_S = 1.5, 4.0  # a node whose first announcement is missed repeats it after 3 s
 _JOINT_SLACK_RAD, _POSE_SLACK_M = 0.25, 0.3

@@ -36,6 +36,7 @@ class RobotOptions(HardwareOptions, ArmParameters):
     trials: int | None = Field(
         default=None, gt=0, description="On the twin: run this many trials unattended, then exit."
     )
+    video: bool = Field(default=False, description="With trials: save what the cameras see as trials.mp4.")
 
     @model_validator(mode="after")
     def _twin_or_hardware(self) -> Self:
@@ -43,6 +44,8 @@ class RobotOptions(HardwareOptions, ArmParameters):
             raise ValueError("sim uses no hardware, so leave out robot_ip and serials")
         if self.trials and not self.sim:
             raise ValueError("trials enables the arm by itself, so it needs sim")
+        if self.video and not self.trials:
+            raise ValueError("video shows unattended trials, so it needs trials")
         return self
 
 
@@ -57,6 +60,12 @@ class DemoOptions(Options):
     episodes: int = Field(default=10, gt=0, le=99_000, description="With --sim: how many demonstrations to record.")
     seed: int = Field(default=7, ge=0, description="With --sim: seeds the scenes, which are none of an evaluation's.")
     image_size: int = Field(default=256, ge=16, le=1920, description="With --sim: the cameras' side in pixels.")
+    noise: float = Field(
+        default=0,
+        ge=0,
+        le=0.2,
+        description="With --sim: the hand strays now and then, at about this many m/s.",
+    )
 
 
 class ConsoleParameters(Options):

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from anchor_align_ros.config_files import CONFIG_FOLDER
 from anchor_align_ros.errors import InputError, needs_extra, unknown
 from anchor_align_ros.nodes.graph import NodeSpec, python_module
 from anchor_align_ros.robot.fields import distinct
 from anchor_align_ros.robot.profile import Profile, RobotProfile
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
 
 _COLOUR_TOPICS = ("color/image_raw", "color/image_rect_raw")
 _COLOUR_PROFILE = "640x480x30"

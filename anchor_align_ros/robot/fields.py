@@ -20,7 +20,7 @@ def _valid_topic(topic: str) -> str:
     return topic
 
 
-def _not_a_switch(value: Any) -> Any:
+def not_a_switch(value: Any) -> Any:
     if isinstance(value, bool):  # or `max_speed_m_s: on` would mean 1 m/s
         raise ValueError("it must be a number")
     return value
@@ -29,7 +29,7 @@ def _not_a_switch(value: Any) -> Any:
 Name = Annotated[str, StringConstraints(min_length=1)]
 Topic = Annotated[str, AfterValidator(_valid_topic)]
 Channels = Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(distinct)]
-Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Number = Annotated[float, BeforeValidator(not_a_switch)]
 Positive = Annotated[Number, Field(gt=0)]
 Vector = tuple[Number, Number, Number]
 

@@ -20,6 +20,7 @@ from sim_bridge.twins.expert import TabletopExpert
 from sim_bridge.twins.world import CAMERA_RATE_HZ, Cameras, add_sensor_noise
 
 _DEMO_TASK = 1  # evaluations draw their scenes as task 0, so they never meet a demonstration's
+_STRAYING_SHARE = 0.25  # under a half, so the median action, which an L1 loss learns, stays the expert's
 _RUN_ON_S = 0.5  # the last steps start no chunk, so they should come after the task is done
 
 
@@ -54,16 +55,19 @@ def _record(profile: RobotProfile, takes: Takes, options: DemoOptions, job: tupl
     bag = takes.begin(job[1], cell.twin.world.layout.instruction, cell.clock.stamp_ns(), compress=True)
     try:
         with closing(Cameras(cell.twin.world)) as cameras:
-            if (failure := _demonstrate(cell, cameras, bag, np.random.default_rng(seed))) is None:
+            if (failure := _demonstrate(cell, cameras, bag, options.noise, np.random.default_rng(seed))) is None:
                 takes.keep(bag)
         return failure
     finally:
         takes.delete(bag)
 
 
-def _demonstrate(cell: Cell, cameras: Cameras, bag: BagWriter, random: np.random.Generator) -> str | None:
+def _demonstrate(
+    cell: Cell, cameras: Cameras, bag: BagWriter, noise_m_s: float, random: np.random.Generator
+) -> str | None:
     profile, world = cell.profile, cell.twin.world
-    expert = RobotPolicy(TabletopExpert(profile), profile, "measured")
+    script = TabletopExpert(profile)
+    expert = RobotPolicy(script, profile, "measured")
     channels = profile.sensor_channels + expert.extra_channels
     frame_period_s = 1 / max(CAMERA_RATE_HZ, profile.rate_hz)
     started_s, solved_s = cell.clock.steady_s(), np.inf
@@ -83,6 +87,7 @@ def _demonstrate(cell: Cell, cameras: Cameras, bag: BagWriter, random: np.random
                 bag.write_image(camera.topic, stamp_ns, images[camera.name], camera.name)
         if now_s >= plan_due_s:
             plan_due_s += max(profile.playback.replan_s, 1 / profile.rate_hz)
+            script.stray_m_s = random.normal(0, noise_m_s, 3) * (random.random() < _STRAYING_SHARE)
             cell.send_chunk(
                 expert.predict({}, np.array([readings[name] for name in channels]), world.layout.instruction)
             )

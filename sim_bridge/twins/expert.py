@@ -25,6 +25,7 @@ _STROKES_PER_S = 1.2  # slower than either gripper, so a planned lift never come
 _GRASP_HEIGHT_M = BLOCK_SIDE_M / 2 + 0.002
 _LIFT_M = 0.09
 _OPEN = 0.85
+_STRAY_S = 0.3
 
 
 @dataclass
@@ -43,6 +44,7 @@ class TabletopExpert:
     def __init__(self, profile: RobotProfile):
         assert profile.robot.model is not None
         self.details: dict[str, str] = {}
+        self.stray_m_s = np.zeros(3)  # added to the hand's velocity, to take it off course
         self.extra_channels = SCENE_CHANNELS + profile.sensor_channels
         self._arms, self._step_s = ActionSpace(profile), 1 / profile.rate_hz
         self._state_size = len(profile.state.channels)
@@ -72,7 +74,7 @@ class TabletopExpert:
         for step in range(count):
             grippers[step, arm] = self._advance(hand, block_yaw_rad, plate_m)
             path[step, arm] = poses.moved(self._homes[arm], np.array([0, 0, 0, 0, 0, hand.yaw_rad]))
-            path[step, arm, :3] = hand.position_m
+            path[step, arm, :3] = hand.position_m + self.stray_m_s * min((step + 1) * self._step_s, _STRAY_S)
         joints = None
         if self._arms.profile.action.space == "joints":
             assert self._arms.kinematics is not None

@@ -4,6 +4,7 @@ import gc
 import os
 import threading
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class TwinNode(Node):
         self._lock, self._stamp_ns = threading.Lock(), self.get_clock().now().nanoseconds
         self._feed = CameraFeed(self, self._twin.world, self._lock, lambda: self._stamp_ns)
         self._seed, self._episode = parameters.seed, 0
+        self._video_file = Path(parameters.video_file) if parameters.video_file else None
         self._set_scene(0)
         self._state = self.create_publisher(JointState, profile.state.topic, 10)
         self.create_service(Trigger, NEW_SCENE_SERVICE, self._on_new_scene)
@@ -64,6 +66,7 @@ class TwinNode(Node):
     def _handle(self, service: str, request: dict[str, Any]) -> dict[str, Any]:
         twin = self._twin
         if service == "scene":
+            self._feed.video_file = self._video_file
             return {"instruction": self._set_scene(request["episode"])}
         if service == "inject":
             part = (twin.vendors | {"cameras": self._feed, "arm": twin.world.arms[0]})[request["part"]]

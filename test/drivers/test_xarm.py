@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import yaml
 
+from anchor_align_ros.config_files import CONFIG_FOLDER
 from anchor_align_ros.control.controller import Mode
 from anchor_align_ros.drivers import xarm
 from anchor_align_ros.errors import ArmFault
 from anchor_align_ros.nodes.ros_transports import XARM_SERVICE_TYPES
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER, load_robot_profile
+from anchor_align_ros.robot.profile_files import load_robot_profile
 from sim_bridge.twins.cell import Cell
 
 from arm_rig import Rig, changed

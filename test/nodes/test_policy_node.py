@@ -17,10 +17,10 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import String
 
 from anchor_align_ros import Policy
+from anchor_align_ros.config_files import CONFIG_FOLDER
 from anchor_align_ros.nodes.graph import NodeSpec, python_module
 from anchor_align_ros.nodes.messages import chunk_actions, image_message
 from anchor_align_ros.nodes.policy_parameters import PolicyParameters
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
 
 from ros_probe import PROFILE, Probe
 from small_checkpoint import INSTRUCTION, STATE, frame, images

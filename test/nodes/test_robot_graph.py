@@ -8,13 +8,13 @@ import time
 import pytest
 import yaml
 
+from anchor_align_ros.config_files import CONFIG_FOLDER
 from anchor_align_ros.errors import InputError, validating
 from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.names import MARKERS_TOPIC
 from anchor_align_ros.nodes.markers import markers
 from anchor_align_ros.nodes.robot_graph import robot_graph
 from anchor_align_ros.nodes.robot_options import RobotOptions
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER
 
 from arm_rig import Rig
 

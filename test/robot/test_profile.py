@@ -1,7 +1,8 @@
 import pytest
 
+from anchor_align_ros.config_files import CONFIG_FOLDER
 from anchor_align_ros.errors import CheckpointError, InputError
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER, load_profile
+from anchor_align_ros.robot.profile_files import load_profile
 
 TEXT = (CONFIG_FOLDER / "profiles" / "libero.yaml").read_text()
 

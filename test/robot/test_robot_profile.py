@@ -3,13 +3,14 @@ import json
 import pytest
 import yaml
 
+from anchor_align_ros.config_files import CONFIG_FOLDER
 from anchor_align_ros.control.homing import StoredPoses
 from anchor_align_ros.errors import ArmFault, CheckpointError, InputError
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.robot.action_space import ActionSpace
 from anchor_align_ros.robot.limits import ArmLimits
-from anchor_align_ros.robot.profile_files import CONFIG_FOLDER, load_robot_profile
+from anchor_align_ros.robot.profile_files import load_robot_profile
 
 from arm_rig import write_profile
 from small_checkpoint import write_checkpoint

@@ -21,11 +21,10 @@ from training.conversion.from_dataset import dataset_episodes
 from training.conversion.options import EpisodeOptions
 from training.conversion.yields import MAX_STEPS, StoredEpisode, Yield
 from training.episodes import Episode, Frames
-from training.files import writing
+from training.files import durable_file, write_json, writing
 from training.readers.opening import open_dataset
 from training.rlds.layout import encode_episode
 from training.rlds.records import write_record
-from training.rlds.writer import durable_file, write_json
 
 MAX_EPISODE_BYTES = 600 * 10**6
 _CODE_STATE = max(path.stat().st_mtime_ns for path in Path(__file__).parent.glob("*.py"))  # an update changes it

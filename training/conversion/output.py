@@ -1,14 +1,13 @@
 """A dataset's place on the disk, which is either whole or absent."""
 
 import fcntl
-import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from anchor_align_ros.errors import InputError
-from training.files import writing
+from training.files import sync, writing
 from training.rlds import layout
 
 
@@ -52,9 +51,7 @@ class Output:
         if self.folder.exists():
             self.folder.rename(self._replaced)
         self.staging.rename(self.folder)
-        descriptor = os.open(self.folder.parent, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
+        sync(self.folder.parent)
         shutil.rmtree(self.work)
 
     def _check_free(self) -> None:

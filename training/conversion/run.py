@@ -23,7 +23,7 @@ from training.conversion.output import Output
 from training.conversion.sources import Sources, find_sources
 from training.conversion.summary import Summary
 from training.conversion.yields import StoredEpisode, Yield
-from training.episodes import EpisodeSource
+from training.episodes import HELD_OUT_SPLITS, EpisodeSource
 from training.files import writing
 from training.readers.opening import open_dataset
 from training.rlds.layout import Supplement
@@ -191,7 +191,7 @@ def _split(episodes: list[tuple[StoredEpisode, Place]], val_share: float) -> dic
     """By whole demonstrations, chosen by their content. A source's own validation episodes stand in for ours."""
     demos = sorted({episode.demo for episode, _ in episodes}, key=lambda demo: hashlib.sha256(demo.encode()).digest())
     held_out = set(demos[: min(int(val_share * len(demos) + 0.5), len(demos) - 1)])
-    is_own = [episode.split in ("val", "validation", "test") for episode, _ in episodes]
+    is_own = [episode.split in HELD_OUT_SPLITS for episode, _ in episodes]
     has_own = val_share and 0 < sum(is_own) < len(is_own)
     splits: dict[str, list[Place]] = {"train": [], "val": []}
     for (episode, place), is_val in zip(episodes, is_own, strict=True):

@@ -1,37 +1,19 @@
 """Gathers encoded episodes into shards, beside the files that describe them."""
 
-import json
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from anchor_align_ros.robot.profile import Profile
+from training.files import durable_file, write_json
 from training.rlds import layout
 from training.rlds.example import Example
 from training.rlds.features import features_tree
 from training.rlds.records import Place, read_record, write_record
 
 SHARD_BYTES = 128 * 2**20
-
-
-@contextmanager
-def durable_file(path: Path) -> Iterator[BinaryIO]:
-    """It gets its name only once all of it is on the disk."""
-    unfinished = path.with_name(f"{path.name}.tmp")
-    with unfinished.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
-
-
-def write_json(path: Path, content: Any) -> None:
-    with durable_file(path) as file:
-        file.write(json.dumps(content, indent=2).encode())
 
 
 def write_dataset(
