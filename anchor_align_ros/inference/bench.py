@@ -74,11 +74,13 @@ def _measure_path(
         times_s.append(_time_s(partial(policy.predict, images, state, INSTRUCTION), device))
         floor.sample()  # between queries, so that both meet the same load and clock speed
     p50_ms, p99_ms = 1000 * np.percentile(times_s[1:], [50, 99])
+    return {"p50_ms": p50_ms, "p99_ms": p99_ms, "peak_memory_gb": peak_memory_gb(device)}
+
+
+def peak_memory_gb(device: torch.device) -> float:
     if device.type == "cuda":
-        peak_bytes = torch.cuda.max_memory_reserved(device)
-    else:
-        peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"p50_ms": p50_ms, "p99_ms": p99_ms, "peak_memory_gb": peak_bytes / 1e9}
+        return torch.cuda.max_memory_reserved(device) / 1e9
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
 class _Floor:

@@ -12,8 +12,13 @@ from anchor_align_ros.instructions import check_instruction_text, instruction_to
 from anchor_align_ros.model.statistics import Bounds
 from anchor_align_ros.model.tokenizer import ChatTokenizer
 
-QUESTION = "What action should the robot take to {}?"
+_QUESTION = "What action should the robot take to {}?"
 MAX_PROMPT_TOKENS = 256
+
+
+def question(instruction: str) -> str:
+    check_instruction_text(instruction)
+    return _QUESTION.format(instruction.lower())
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,7 @@ class InputEncoder:
         return ModelInput(self._frames(images), prompt_ids, normalised_state)
 
     def prompt_ids(self, instruction: str) -> list[int]:
-        check_instruction_text(instruction)
-        ids = self.tokenizer.encode_question(QUESTION.format(instruction.lower()))
+        ids = self.tokenizer.encode_question(question(instruction))
         if len(ids) > MAX_PROMPT_TOKENS:
             raise instruction_too_long(len(ids), "tokens with its prompt", MAX_PROMPT_TOKENS)
         return ids

@@ -27,7 +27,7 @@ class Options(BaseModel):
 class PolicyOptions(Options):
     checkpoint: str = Field(
         min_length=1,
-        description=f"A folder, org/repo/subfolder on the Hugging Face Hub, or '{EXPERT}' for the scripted expert.",
+        description=f"A folder, org/repo/subfolder on the Hugging Face Hub, 'demo', or '{EXPERT}' (scripted).",
     )
     device: str = Field(default="auto", description="auto (a GPU if there is one), cpu, cuda or cuda:N.")
     precision: Precision = Field(

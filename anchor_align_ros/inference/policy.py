@@ -14,8 +14,8 @@ from anchor_align_ros.inference.hardware import choose_device, choose_dtype
 from anchor_align_ros.inference.inputs import InputEncoder
 from anchor_align_ros.inference.options import Precision
 from anchor_align_ros.inference.runners import Runner, tuned_runner
-from anchor_align_ros.model.hub import find_checkpoint
-from anchor_align_ros.model.released import NEEDED_FILES, Checkpoint, load_released
+from anchor_align_ros.model.checkpoint import Checkpoint
+from anchor_align_ros.model.loading import checkpoint_folder, load_checkpoint
 from anchor_align_ros.model.vla import AnchorAlignModel
 
 MakeRunner = Callable[[AnchorAlignModel, torch.device, torch.dtype], Runner]
@@ -55,15 +55,15 @@ class Policy:
         statistics_key: str | None = None,
         benchmark: str | None = None,
     ) -> "Policy":
-        """Loads a folder, or `org/repo[/subfolder]` from the Hugging Face Hub.
+        """Loads a checkpoint's or a run's folder, `org/repo[/subfolder]` from the Hugging Face Hub, or `demo`.
 
         Among several datasets' statistics, `statistics_key` chooses; failing that, `benchmark`'s name does.
         """
         chosen_device = choose_device(str(device))
         dtype = choose_dtype(precision, chosen_device)
-        folder = find_checkpoint(checkpoint, NEEDED_FILES)
+        folder = checkpoint_folder(checkpoint)
         try:
-            return cls(load_released(folder, statistics_key, benchmark), chosen_device, dtype)
+            return cls(load_checkpoint(folder, statistics_key, benchmark), chosen_device, dtype)
         except torch.OutOfMemoryError:
             raise InputError(
                 f"The model does not fit in the free memory of {chosen_device}. "

@@ -1,13 +1,12 @@
 """A checkpoint with random weights, so that benchmarks need no download."""
 
 import torch
-from tokenizers import models, pre_tokenizers, trainers
 
-from anchor_align_ros.inference.inputs import QUESTION
+from anchor_align_ros.inference.inputs import question
+from anchor_align_ros.model.checkpoint import Checkpoint
 from anchor_align_ros.model.config import ModelConfig
-from anchor_align_ros.model.released import Checkpoint
 from anchor_align_ros.model.statistics import Bounds, Statistics
-from anchor_align_ros.model.tokenizer import SYSTEM_TURN, ChatTokenizer, qwen_bpe
+from anchor_align_ros.model.tokenizer import SYSTEM_TURN, ChatTokenizer
 from anchor_align_ros.model.vla import AnchorAlignModel
 
 
@@ -25,10 +24,7 @@ def random_checkpoint(config: ModelConfig, instruction: str) -> Checkpoint:
         weights[name] = empty.uniform_(centre - spread, centre + spread, generator=generator)
     model.load_state_dict(weights, assign=True)
 
-    bpe = qwen_bpe(models.BPE())
-    trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
-    bpe.train_from_iterator([SYSTEM_TURN, "user", QUESTION.format(instruction), "assistant"], trainer)
-    tokenizer = ChatTokenizer(bpe, bpe.get_vocab_size(), bpe.get_vocab_size() + 1)
+    tokenizer = ChatTokenizer.learnt_from([question(instruction)], SYSTEM_TURN)
 
     action, proprio = (Bounds(q01=(-1,) * size, q99=(1,) * size) for size in (config.action_size, config.state_size))
     return Checkpoint(model, tokenizer, Statistics(action=action, proprio=proprio), "random", profile=None)

@@ -1,14 +1,15 @@
-"""Reads a checkpoint's files as data. Nothing in them is ever run."""
+"""Reads and writes a checkpoint's files as data. Nothing in them is ever run."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 import torch
 from pydantic import TypeAdapter
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
 from anchor_align_ros.errors import CheckpointError, InputError, validating
@@ -43,16 +44,33 @@ def read_safetensors(path: Path) -> dict[str, Tensor]:
         return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
-def read_pickled_tensors(path: Path) -> dict[str, Tensor]:
-    not_tensors = CheckpointError(
+def write_safetensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    path.touch()
+    mode = path.stat().st_mode  # the library's own file would be its owner's alone, whatever the umask
+    try:
+        save_file({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, path, {"format": "pt"})
+    except SafetensorError as error:
+        raise OSError(str(error)) from None
+    path.chmod(mode)
+
+
+def _not_tensors(path: Path) -> CheckpointError:
+    return CheckpointError(
         f"{path} is damaged or holds more than named tensors, and nothing else is ever unpickled. "
         "Download it again, or save it with torch.save(module.state_dict(), ...)."
     )
+
+
+def read_pickle(path: Path) -> object:
     with reading(path):
         try:
-            tensors = torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
-            raise not_tensors from None
+            raise _not_tensors(path) from None
+
+
+def read_pickled_tensors(path: Path) -> dict[str, Tensor]:
+    tensors = read_pickle(path)
     if not isinstance(tensors, dict) or not all(isinstance(value, Tensor) for value in tensors.values()):
-        raise not_tensors
+        raise _not_tensors(path)
     return {name.removeprefix("module."): tensor for name, tensor in tensors.items()}

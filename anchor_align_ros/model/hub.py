@@ -8,11 +8,10 @@ from pathlib import Path
 from anchor_align_ros.errors import CheckpointError
 
 HUB_TIMEOUT_S = 10
-_WEIGHTS = "model.safetensors"
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?P<subfolder>(/\w[\w.-]*)*)/?", re.ASCII)
 
 
-def find_checkpoint(checkpoint: str | Path, needed_files: Sequence[str]) -> Path:
+def find_checkpoint(checkpoint: str | Path, needed_files: Sequence[str], main_file: str = "model.safetensors") -> Path:
     """A folder as it is, or `org/repo[/subfolder]` with `needed_files` (patterns) brought into the cache."""
     path = Path(os.path.expanduser(checkpoint))
     if checkpoint != "" and path.is_dir():
@@ -24,10 +23,10 @@ def find_checkpoint(checkpoint: str | Path, needed_files: Sequence[str]) -> Path
             f"The checkpoint {str(checkpoint)!r} is not a folder. "
             "Name the folder that holds model.safetensors, or org/repo[/subfolder] on the Hugging Face Hub."
         )
-    return _download(name["repository"], name["subfolder"].lstrip("/"), needed_files)
+    return _download(name["repository"], name["subfolder"].lstrip("/"), needed_files, main_file)
 
 
-def _download(repository: str, subfolder: str, needed_files: Sequence[str]) -> Path:
+def _download(repository: str, subfolder: str, needed_files: Sequence[str], main_file: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read on import
     from huggingface_hub import (
         errors,
@@ -42,12 +41,12 @@ def _download(repository: str, subfolder: str, needed_files: Sequence[str]) -> P
     try:
         # File by file, because snapshot_download makes calls that wait for ever on a Hub that stalls.
         files = [Path(file.rfilename) for file in model_info(repository, timeout=HUB_TIMEOUT_S).siblings or []]
-        offered = sorted(str(repository / file.parent) for file in files if file.name == _WEIGHTS)
+        offered = sorted(str(repository / file.parent) for file in files if file.name == main_file)
         if str(name) not in offered:
             choices = ", ".join(offered) or "none"
             raise CheckpointError(f"{name} on the Hub is not a checkpoint. That repository has: {choices}.")
         # The weights come last, so that their presence in the cache means a whole checkpoint.
-        for file in sorted(files, key=lambda file: file.name == _WEIGHTS):
+        for file in sorted(files, key=lambda file: file.name == main_file):
             if file.parent == Path(subfolder) and any(map(file.match, needed_files)):
                 # Fails at once on a stall, where the download would retry for minutes.
                 get_hf_file_metadata(hf_hub_url(repository, str(file)), timeout=HUB_TIMEOUT_S)
@@ -60,7 +59,7 @@ def _download(repository: str, subfolder: str, needed_files: Sequence[str]) -> P
     except Exception as error:  # its type is the HTTP library's, which differs between Hub clients
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         problem = f"the Hub cannot be reached or the download failed ({cause}). Check the network and the disk"
-    if isinstance(cached := try_to_load_from_cache(repository, str(Path(subfolder, _WEIGHTS))), str):
+    if isinstance(cached := try_to_load_from_cache(repository, str(Path(subfolder, main_file))), str):
         return Path(cached).parent
     raise CheckpointError(
         f"{name} is neither a folder nor in the download cache, and {problem}, "

@@ -1,49 +1,24 @@
 """Loads a checkpoint folder in the layout that the authors release."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from anchor_align_ros.errors import CheckpointError, validating
+from anchor_align_ros.errors import CheckpointError
+from anchor_align_ros.model.checkpoint import Checkpoint, DirectionConvention, build_model, camera_names, check_sizes
 from anchor_align_ros.model.config import DINOV2, SIGLIP, LanguageConfig, ModelConfig, Rgb, TowerConfig
 from anchor_align_ros.model.files import read_json
-from anchor_align_ros.model.released_weights import build_released_model, read_released_tensors
-from anchor_align_ros.model.statistics import Statistics, choose_statistics_key
+from anchor_align_ros.model.released_weights import read_released_tensors, used_tensors
+from anchor_align_ros.model.statistics import read_statistics
 from anchor_align_ros.model.tokenizer import ChatTokenizer
-from anchor_align_ros.model.vla import AnchorAlignModel
-from anchor_align_ros.robot.profile import Profile, StoredProfile
+from anchor_align_ros.robot.profile import StoredProfile
 from anchor_align_ros.robot.profile_files import load_profile
 
-# All that actions need, as patterns for a download.
-NEEDED_FILES = (
-    "config.json",
-    "preprocessor_config.json",
-    "dataset_statistics.json",
-    "anchor_align.json",
-    "vocab.json",
-    "merges.txt",
-    "added_tokens.json",
-    "model.safetensors",
-    "action_head*checkpoint*",
-    "proprio_projector*checkpoint*",
-)
-RELEASED_CAMERAS = ("primary", "wrist")
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    model: AnchorAlignModel
-    tokenizer: ChatTokenizer
-    statistics: Statistics
-    statistics_key: str
-    profile: Profile | None  # None when nothing says what the actions mean
-
-    @property
-    def cameras(self) -> tuple[str, ...]:
-        return _camera_names(self.profile)
+SUPPLEMENT_FILE = "anchor_align.json"
+TIMM_MODEL_IDS = ("vit_large_patch14_reg4_dinov2.lvd142m", "vit_so400m_patch14_siglip_224")
 
 
 class _TextConfig(BaseModel):
@@ -83,7 +58,7 @@ class _Preprocessor(BaseModel):
     tvf_normalize_params: tuple[_PixelScale, _PixelScale]
 
 
-class _Supplement(BaseModel):
+class Supplement(BaseModel):
     """anchor_align.json: what the authors' layout has no place for."""
 
     model_config = ConfigDict(extra="forbid")
@@ -91,6 +66,8 @@ class _Supplement(BaseModel):
     format_version: Literal[1]
     chunk_steps: int = Field(default=8, gt=0, le=1024)
     profile: StoredProfile | None = None
+    direction: DirectionConvention | None = None
+    training: dict[str, Any] | None = None
 
 
 def load_released(folder: Path, statistics_key: str | None = None, benchmark: str | None = None) -> Checkpoint:
@@ -100,10 +77,10 @@ def load_released(folder: Path, statistics_key: str | None = None, benchmark: st
         raise CheckpointError(f"{folder} is not a checkpoint itself. Name one inside it: {choices}.")
     stored_config = read_json(folder / "config.json", _Config)
     preprocessor = read_json(folder / "preprocessor_config.json", _Preprocessor)
-    key, statistics = _read_statistics(folder / "dataset_statistics.json", statistics_key, benchmark)
-    supplement = _Supplement(format_version=1)
-    if (folder / "anchor_align.json").exists():
-        supplement = read_json(folder / "anchor_align.json", _Supplement)
+    key, statistics = read_statistics(folder, statistics_key, benchmark)
+    supplement = Supplement(format_version=1)
+    if (folder / SUPPLEMENT_FILE).exists():
+        supplement = read_json(folder / SUPPLEMENT_FILE, Supplement)
     profile = supplement.profile or (load_profile("libero") if key.startswith("libero") else None)
     tokenizer = ChatTokenizer.from_folder(folder, stored_config.text_config.vocab_size)
 
@@ -111,7 +88,7 @@ def load_released(folder: Path, statistics_key: str | None = None, benchmark: st
     config = ModelConfig(
         towers=_towers(stored_config, preprocessor),
         language=_language(stored_config.text_config),
-        cameras=len(_camera_names(profile)),
+        cameras=len(camera_names(profile)),
         action_queries=_size(tensors, "backbone.action_queries.weight", 0, folder),
         head="improved" if "head.blocks.0.k.task.weight" in tensors else "original",
         chunk_steps=supplement.chunk_steps,
@@ -119,21 +96,9 @@ def load_released(folder: Path, statistics_key: str | None = None, benchmark: st
         state_size=_size(tensors, "proprio_projector.0.weight", -1, folder),
         align_projector="align_projector.weight" in tensors,
     )
-    _check_sizes(folder, config, statistics, profile)
-    return Checkpoint(build_released_model(config, tensors, folder), tokenizer, statistics, key, profile)
-
-
-def _camera_names(profile: Profile | None) -> tuple[str, ...]:
-    return profile.camera_names if profile else RELEASED_CAMERAS
-
-
-def _read_statistics(path: Path, wanted: str | None, benchmark: str | None) -> tuple[str, Statistics]:
-    datasets = read_json(path, dict[str, Any])
-    if not datasets:
-        raise CheckpointError(f"{path} names no dataset. Copy it again from the training run.")
-    key = choose_statistics_key(datasets, wanted, benchmark)
-    with validating(f"{path}, {key}"):
-        return key, Statistics.model_validate(datasets[key])
+    check_sizes(folder, config, statistics, profile)
+    model = build_model(config, used_tensors(config, tensors), folder)
+    return Checkpoint(model, tokenizer, statistics, key, profile, supplement.direction, supplement.training)
 
 
 def _towers(config: _Config, preprocessor: _Preprocessor) -> tuple[TowerConfig, ...]:
@@ -167,21 +132,3 @@ def _size(tensors: dict[str, Tensor], name: str, axis: int, folder: Path) -> int
     if name not in tensors:
         raise CheckpointError(f"The weights in {folder} lack {name}. Use a fine-tuned Anchor-Align checkpoint.")
     return tensors[name].shape[axis]
-
-
-def _check_sizes(folder: Path, config: ModelConfig, statistics: Statistics, profile: Profile | None) -> None:
-    language = config.language
-    splits = [(part.width, part.heads) for part in config.towers]
-    splits += [(language.width, language.heads), (language.heads, language.key_value_heads)]
-    if any(whole % parts for whole, parts in splits):
-        raise CheckpointError(f"{folder / 'config.json'} has a head count that does not divide evenly. Mend it.")
-    in_weights = (config.state_size, config.action_size)
-    claims = {"dataset_statistics.json": (len(statistics.proprio.q01), len(statistics.action.q01))}
-    if profile is not None:
-        claims[f"the profile {profile.name!r}"] = (len(profile.state.channels), len(profile.action.channels))
-    for source, sizes in claims.items():
-        if sizes != in_weights:
-            raise CheckpointError(
-                f"The weights in {folder} have state and action sizes {in_weights}, but {source} has {sizes}. "
-                "Check that all its files come from one training run."
-            )

@@ -1,12 +1,17 @@
 """Maps states and actions between the dataset's units and the model's range."""
 
+import json
 from collections.abc import Collection
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from anchor_align_ros.errors import CheckpointError
+from anchor_align_ros.errors import CheckpointError, validating
+from anchor_align_ros.model.files import read_json
+
+STATISTICS_FILE = "dataset_statistics.json"
 
 
 class Bounds(BaseModel):
@@ -55,3 +60,24 @@ def choose_statistics_key(keys: Collection[str], wanted: str | None, benchmark: 
     raise CheckpointError(
         f"The checkpoint {problem}. Set statistics_key (--statistics-key) to one of: {', '.join(sorted(keys))}."
     )
+
+
+def _read_datasets(folder: Path) -> dict[str, Any]:
+    if not (datasets := read_json(folder / STATISTICS_FILE, dict[str, Any])):
+        raise CheckpointError(f"{folder / STATISTICS_FILE} names no dataset. Copy it again from the training run.")
+    return datasets
+
+
+def statistics_keys(folder: Path) -> list[str]:
+    return list(_read_datasets(folder))
+
+
+def read_statistics(folder: Path, wanted: str | None, benchmark: str | None) -> tuple[str, Statistics]:
+    datasets = _read_datasets(folder)
+    key = choose_statistics_key(datasets, wanted, benchmark)
+    with validating(f"{folder / STATISTICS_FILE}, {key}"):
+        return key, Statistics.model_validate(datasets[key])
+
+
+def write_statistics(folder: Path, key: str, statistics: Statistics) -> None:
+    (folder / STATISTICS_FILE).write_text(json.dumps({key: statistics.model_dump(exclude_none=True)}, indent=1) + "\n")

@@ -15,11 +15,11 @@ class AnchorAlignModel(nn.Module):
     """Change its precision through its parameters alone: `model.bfloat16()` would round Qwen's rotary
     frequencies too, and move the actions."""
 
-    def __init__(self, config: ModelConfig):
+    def __init__(self, config: ModelConfig, backbone: Backbone | None = None):
         super().__init__()
         width = config.language.width
         self.config = config
-        self.backbone: Backbone = PrismaticBackbone(config)
+        self.backbone: Backbone = backbone or PrismaticBackbone(config)
         self.head: ActionHead = BridgeHead(config)
         self.proprio_projector = gelu_mlp(config.state_size, width, width)
         self.align_projector = nn.Linear(width, width) if config.align_projector else None

@@ -6,7 +6,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from anchor_align_ros.inference import bench
 from anchor_align_ros.inference.cli import format_figures
-from anchor_align_ros.inference.inputs import QUESTION
+from anchor_align_ros.inference.inputs import question
 from anchor_align_ros.inference.random_checkpoint import random_checkpoint
 from anchor_align_ros.model.config import LanguageConfig, ModelConfig, TowerConfig
 from anchor_align_ros.model.vla import AnchorAlignModel
@@ -28,7 +28,7 @@ def test_figures_follow_from_each_other():
 
 def test_the_benchmarks_prompt_has_the_length_that_the_floor_assumes():
     tokenizer = random_checkpoint(SMALL, bench.INSTRUCTION).tokenizer
-    assert len(tokenizer.encode_question(QUESTION.format(bench.INSTRUCTION))) == 56
+    assert len(tokenizer.encode_question(question(bench.INSTRUCTION))) == 56
 
 
 def test_a_full_size_query_does_no_more_work_than_the_floor_assumes():

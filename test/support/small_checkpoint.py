@@ -28,7 +28,7 @@ def images(seed=0):
     return {"primary": frame(seed), "wrist": frame(seed + 1, 120, 160)}
 
 
-def _tensors(shapes):
+def tensors_of(shapes):
     tensors = {}
     for name, shape in shapes.items():
         draws = np.random.PCG64(zlib.crc32(name.encode())).random_raw(int(np.prod(shape)))
@@ -44,7 +44,7 @@ def _layer(name, *shape):
     return {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
 
 
-def _tower_shapes(tower, width, depth, mlp):
+def tower_shapes(tower, width, depth, mlp):
     shapes = {"pos_embed": (1, 256, width)} | _layer("patch_embed.proj", width, 3, 14, 14) | _layer("norm", width)
     for block in (f"blocks.{index}" for index in range(depth)):
         shapes |= _layer(f"{block}.norm1", width) | _layer(f"{block}.norm2", width)
@@ -59,7 +59,7 @@ def _tower_shapes(tower, width, depth, mlp):
     return {f"vision_backbone.{tower}.{name}": shape for name, shape in shapes.items()}
 
 
-def _backbone_shapes():
+def backbone_shapes():
     qwen = {"embed_tokens.weight": (VOCABULARY, WIDTH), "norm.weight": (WIDTH,)}
     key_width = WIDTH // HEADS * KEY_VALUE_HEADS
     for layer in (f"layers.{index}" for index in range(LAYERS)):
@@ -75,7 +75,7 @@ def _backbone_shapes():
         }
     shapes = {f"language_model.model.{name}": shape for name, shape in qwen.items()}
     for tower, sizes in TOWERS.items():
-        shapes |= _tower_shapes(tower, *sizes)
+        shapes |= tower_shapes(tower, *sizes)
     shapes |= _layer("projector.fc1", 160, 40) | _layer("projector.fc2", WIDTH, 160)
     return shapes | _layer("projector.fc3", WIDTH, WIDTH) | {"action_queries.weight": (64, WIDTH)}
 
@@ -106,13 +106,13 @@ def statistics(action_size=7, state_size=8):
 
 def write_checkpoint(folder, action_size=7, state_size=8, improved=True):
     folder.mkdir(parents=True)
-    save_file(_tensors(_backbone_shapes()), folder / "model.safetensors")
+    save_file(tensors_of(backbone_shapes()), folder / "model.safetensors")
     for component, shapes in {
         "action_head": _head_shapes(action_size, improved),
         "proprio_projector": _layer("module.fc1", WIDTH, state_size) | _layer("module.fc2", WIDTH, WIDTH),
         "align_dir_proj": _layer("module", WIDTH, WIDTH),
     }.items():
-        torch.save(_tensors(shapes), folder / f"{component}--100_checkpoint.pt")
+        torch.save(tensors_of(shapes), folder / f"{component}--100_checkpoint.pt")
 
     tokens = sorted(pre_tokenizers.ByteLevel.alphabet()) + [merge.replace(" ", "") for merge in MERGES]
     (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *MERGES, ""]), encoding="utf-8")

@@ -1,0 +1,82 @@
+"""A trained policy with all that gives its numbers a meaning, whichever layout it was stored in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor
+
+from anchor_align_ros.errors import CheckpointError
+from anchor_align_ros.model.config import ModelConfig
+from anchor_align_ros.model.statistics import Statistics
+from anchor_align_ros.model.tokenizer import ChatTokenizer
+from anchor_align_ros.model.vla import AnchorAlignModel
+from anchor_align_ros.robot.profile import Profile
+
+WEIGHTS_FILE = "model.safetensors"
+RELEASED_CAMERAS = ("primary", "wrist")
+
+
+class DirectionConvention(BaseModel):
+    """What the align loss taught the model to say, and where."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    words: tuple[str, str, str, str, str, str]  # for +x, -x, +y, -y, +z and -z in the profile's action frame
+    labels: Literal["real_motion"]
+    read_out: Literal["last_prompt_token"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: AnchorAlignModel
+    tokenizer: ChatTokenizer
+    statistics: Statistics
+    statistics_key: str
+    profile: Profile | None  # None when nothing says what the actions mean
+    direction: DirectionConvention | None = None
+    training: dict[str, Any] | None = None  # the recipe, the data's fingerprint, the teacher and the step
+
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        return camera_names(self.profile)
+
+
+def camera_names(profile: Profile | None) -> tuple[str, ...]:
+    return profile.camera_names if profile else RELEASED_CAMERAS
+
+
+def check_sizes(folder: Path, config: ModelConfig, statistics: Statistics, profile: Profile | None) -> None:
+    language = config.language
+    splits = [(part.width, part.heads) for part in config.towers]
+    splits += [(language.width, language.heads), (language.heads, language.key_value_heads)]
+    if any(parts < 1 or whole % parts for whole, parts in splits):
+        raise CheckpointError(f"The config in {folder} has a head count that does not divide evenly. Mend it.")
+    in_weights = (config.state_size, config.action_size)
+    claims = {"dataset_statistics.json": (len(statistics.proprio.q01), len(statistics.action.q01))}
+    if profile is not None:
+        claims[f"the profile {profile.name!r}"] = (len(profile.state.channels), len(profile.action.channels))
+    for source, sizes in claims.items():
+        if sizes != in_weights:
+            raise CheckpointError(
+                f"The weights in {folder} have state and action sizes {in_weights}, but {source} has {sizes}. "
+                "Check that all its files come from one training run."
+            )
+
+
+def check_shapes(expected: dict[str, Tensor], found: dict[str, Tensor], source: Path | str) -> None:
+    wanted, got = ({name: tuple(tensor.shape) for name, tensor in each.items()} for each in (expected, found))
+    if wrong := [name for name in wanted | got if wanted.get(name) != got.get(name)]:
+        raise CheckpointError(
+            f"The weights in {source} do not fit its config: {wrong[0]} is {got.get(wrong[0], 'absent')} "
+            f"and should be {wanted.get(wrong[0], 'absent')} ({len(wrong)} tensors differ). "
+            "Check that all its files come from one training run."
+        )
+
+
+def build_model(config: ModelConfig, tensors: dict[str, Tensor], folder: Path) -> AnchorAlignModel:
+    model = AnchorAlignModel.without_weights(config)
+    check_shapes(model.state_dict(), tensors, folder)
+    model.load_state_dict(tensors, assign=True)
+    return model
