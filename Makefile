@@ -1,10 +1,9 @@
 PYTHON ?= python3
-CHECKPOINT ?= Dwipz/Anchor-Align/libero-spatial
-export CHECKPOINT
+DEMO_RUN := runs/demo-policy
 BIN := .venv/bin
 PYTEST := scripts/loopback-only $(BIN)/python -m pytest
 
-.PHONY: env oracle test lint demo
+.PHONY: env oracle test lint demo demo-policy
 
 env:
 	@PYTHON="$(PYTHON)" scripts/make-env
@@ -32,5 +31,15 @@ lint: env
 	$(BIN)/lint-imports
 
 demo: env
-	$(BIN)/anchor-align eval --checkpoint "$$CHECKPOINT" --benchmark libero_spatial --tasks 0 --episodes 1 \
-		--out "runs/demo-$$(date +%Y%m%d-%H%M%S)"
+	@$(BIN)/anchor-align demo
+
+# Records, converts and trains the demo policy anew, in about an hour on two cores. It resumes if it is stopped.
+demo-policy: env
+	$(BIN)/anchor-align record --sim --profile config/demo/recording.yaml --episodes 900 --image-size 96 --noise 0.1 \
+		--out $(DEMO_RUN)/bags
+	test -d $(DEMO_RUN)/data/xarm7 || $(BIN)/anchor-align convert $(DEMO_RUN)/bags --profile xarm7 --image-size 96 \
+		--val-share 0.03 --out $(DEMO_RUN)/data
+	$(BIN)/anchor-align train demo --data $(DEMO_RUN)/data --out $(DEMO_RUN)/run
+	rm -rf $(DEMO_RUN)/policy
+	$(BIN)/anchor-align export $(DEMO_RUN)/run --out $(DEMO_RUN)/policy
+	cp $(DEMO_RUN)/policy/* anchor_align_ros/demo_policy/

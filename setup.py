@@ -6,6 +6,7 @@ from setuptools import find_packages, setup
 
 NAME = "anchor_align_ros"
 LIBERO_SUITES = ["libero_spatial", "libero_object", "libero_goal", "libero_10", "libero_90"]
+POLICY = ["huggingface_hub>=1.5", "safetensors>=0.8", "tokenizers>=0.22", "torch>=2.11"]
 TWINS = ["xarm7", "yam"]
 
 setup(
@@ -15,7 +16,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=[f"{NAME}*", "sim_bridge*", "training*"]),
-    package_data={NAME: ["py.typed", "config/*.*", "config/*/*.yaml"], "": ["*.html"]},
+    package_data={NAME: ["py.typed", "config/*.*", "config/*/*.yaml", "demo_policy/*"], "": ["*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -40,12 +41,8 @@ setup(
         "typer>=0.16",
     ],
     extras_require={
-        "policy": [
-            "huggingface_hub>=1.5",
-            "safetensors>=0.8",
-            "tokenizers>=0.22",
-            "torch>=2.11",
-        ],
+        "policy": POLICY,
+        "train": [*POLICY, "accelerate>=1.16", "matplotlib>=3.6", "peft>=0.22", "tensorboard>=2.16"],
         # pyarrow 26 installs beside NumPy 1.26 but does not import.
         "datasets": ["av>=18", "h5py>=3.10", "pyarrow>=15,<26"],
         "sim": ["av>=14", "matplotlib>=3.6", "mujoco>=3.3.2"],
@@ -85,10 +82,14 @@ setup(
             f"record = {NAME}.nodes.cli:record",
             "convert = training.cli:convert",
             "inspect = training.cli:inspect",
+            "train = training.trainer.cli:train",
+            "export = training.trainer.cli:export",
+            "demo = sim_bridge.cli:demo",
         ],
         f"{NAME}.speed_tests": [
             f"inference = {NAME}.inference.cli:bench_inference",
             "convert = training.cli:bench_convert",
+            "train = training.trainer.cli:bench_train",
         ]
         + [f"{name} = sim_bridge.benches.cli:bench_{name}" for name in ("faults", "latency", "playback")],
         f"{NAME}.benchmarks": [f"{suite} = sim_bridge.libero:Libero" for suite in LIBERO_SUITES]

@@ -1,6 +1,8 @@
-"""`anchor-align eval`."""
+"""`anchor-align eval` and `demo`."""
 
+import time
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,11 +11,14 @@ from anchor_align_ros.command_options import option_maker
 from anchor_align_ros.errors import needs_extra, validating
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import PolicyOptions
+from anchor_align_ros.model.run_folders import DEMO
+from anchor_align_ros.nodes.robot_options import RobotOptions
 from anchor_align_ros.nodes.supervisor import run_graph
 from sim_bridge.graph import evaluation_graph
 from sim_bridge.options import EvalOptions, Plan
 
 _option = option_maker(PolicyOptions, EvalOptions)
+_robot_option = option_maker(RobotOptions)
 
 
 class Via(StrEnum):
@@ -54,3 +59,21 @@ def _evaluate_directly(options: PolicyOptions, plan: Plan) -> None:
     results.check_unused(plan.options.out)
     policy = open_policy(options, plan.profile, plan.options.benchmark)
     loop.evaluate(plan, loop.DirectLink(policy, plan.profile), via=Via.DIRECT.value)
+
+
+def demo(
+    checkpoint: Annotated[str, typer.Option(help="Another policy for the xarm7 profile.")] = DEMO,
+    trials: Annotated[int, typer.Option(min=1, help="How many scenes to play.")] = 3,
+    seed: int = _robot_option("seed"),
+    out: str | None = _robot_option("out"),
+) -> None:
+    """Run the demo policy on the xArm7's twin, through the real robot's graph, and save a video."""
+    from anchor_align_ros.nodes.robot_graph import robot_graph
+    from sim_bridge.twins.graph import VIDEO_FILE
+
+    out = out or time.strftime("runs/demo-%Y%m%d-%H%M%S")
+    with validating("Options"):
+        policy = PolicyOptions(checkpoint=checkpoint, device="cpu" if checkpoint == DEMO else "auto")
+        robot = RobotOptions(profile="xarm7", sim=True, trials=trials, video=True, seed=seed, out=out)
+    run_graph(robot_graph(policy, robot))
+    print(f"The video is {Path(out, VIDEO_FILE)}")

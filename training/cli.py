@@ -62,7 +62,7 @@ def convert(
 
 
 def inspect(
-    path: Annotated[Path, typer.Argument(help="A bag, a folder of bags, or a dataset.")],
+    path: Annotated[Path, typer.Argument(help="A bag, a folder of bags, a dataset or a checkpoint.")],
     out: Annotated[
         Path | None, typer.Option(help="A dataset's page. Default: <name>.html, or none with --json.")
     ] = None,
@@ -73,7 +73,7 @@ def inspect(
     msg_dir: Annotated[Path | None, typer.Option(help=EpisodeOptions.describe("msg_dir"))] = None,
     as_json: _Json = False,
 ) -> None:
-    """Describe and check bags or a dataset."""
+    """Describe and check bags, a dataset or a checkpoint."""
     from training.inspection.run import inspect_path
 
     report, text = inspect_path(path, out, not as_json, profile, draft_profile, msg_dir)

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from anchor_align_ros.errors import InputError
+from anchor_align_ros.errors import InputError, needs_extra
+from anchor_align_ros.model.run_folders import DEMO, RUN_FILE
 from anchor_align_ros.robot.profile_files import load_profile
 from training.conversion.sources import find_sources
 from training.inspection.bags_report import describe_bags, format_bags
@@ -18,6 +19,13 @@ def inspect_path(
     path: Path, page: Path | None, wants_page: bool, profile: str | None, draft: Path | None, msg_folder: Path | None
 ) -> tuple[dict[str, Any], str]:
     """Its figures, and the same as text."""
+    if _is_checkpoint(path):
+        if page or profile or draft:
+            raise InputError("--out, --profile and --draft-profile are for data, and this is a checkpoint.")
+        with needs_extra("policy"):
+            from training.inspection.checkpoint import describe_checkpoint, format_checkpoint
+        report = describe_checkpoint(path if path.exists() else DEMO)
+        return report, format_checkpoint(report)
     if (sources := find_sources([path])).bags:
         if page or profile:
             raise InputError("--out and --profile are for datasets, and this holds bags.")
@@ -35,6 +43,12 @@ def inspect_path(
         raise InputError(f"--out has {page}. Name an .html file, or a folder.")
     write_page(page, survey, report)
     return report, f"{format_dataset(report)}\nThe page is {page}"
+
+
+def _is_checkpoint(path: Path) -> bool:
+    if not path.exists():
+        return str(path) == DEMO
+    return any((path / name).exists() for name in (RUN_FILE, "checkpoint.json", "model.safetensors"))
 
 
 def _save_draft(path: Path, draft: str | None) -> str:

@@ -1,0 +1,15 @@
+format_version: 1
+start: scratch
+model: {}
+tune: all
+method: align
+head_noise: false
+steps: 6000
+batch_size: 64
+micro_batch_size: 64
+gradient_checkpointing: false
+learning_rate: 2e-3
+schedule: cosine
+warmup_steps: 100
+max_gradient_norm: 1
+log_every: 100

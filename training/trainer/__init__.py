@@ -1,0 +1,1 @@
+"""The trainer: from a recipe and datasets to checkpoints."""

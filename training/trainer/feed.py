@@ -1,0 +1,85 @@
+"""Which samples each step takes. That follows from the seed and the step alone, so a resumed run, or one with
+other workers, processes or micro-batches, sees the very same ones."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.signals import STOP_SIGNALS
+from training.trainer.losses import Totals
+from training.trainer.recipe import Recipe
+from training.trainer.samples import Batch, Samples
+
+_ORDER, _AUGMENTATION = range(2)  # they keep the random streams apart
+
+
+class StepData(NamedTuple):
+    """One process's share of a step."""
+
+    batches: list[Batch]
+    totals: Totals
+
+
+class Order:
+    """An endless stream of epochs. Each holds a dataset's samples as often as its weight says, shuffled."""
+
+    def __init__(self, sizes: Sequence[int], weights: Sequence[float], seed: int):
+        self._sizes, self._seed = sizes, seed
+        self._draws = [max(round(size * weight), 1) for size, weight in zip(sizes, weights, strict=True)]
+        self.epoch_size = sum(self._draws)
+        self._epoch: tuple[int, np.ndarray] | None = None
+
+    def __getitem__(self, position: int) -> int:
+        number, place = divmod(position, self.epoch_size)
+        if self._epoch is None or self._epoch[0] != number:
+            random = np.random.default_rng([self._seed, _ORDER, number])
+            parts = zip(np.cumsum([0, *self._sizes]), self._sizes, self._draws, strict=False)
+            drawn = [first + np.resize(random.permutation(size), draws) for first, size, draws in parts]
+            self._epoch = number, random.permutation(np.concatenate(drawn))
+        return self._epoch[1][place]
+
+
+class Feed(Dataset):
+    def __init__(self, samples: Samples, order: Order, recipe: Recipe, rank: int = 0, processes: int = 1):
+        self._samples, self._order, self._recipe = samples, order, recipe
+        self._rows = np.arange(rank, recipe.batch_size, processes)
+
+    def __getitem__(self, step: int) -> StepData | InputError:
+        """An error is handed over, because the loader would bury its message in a traceback."""
+        samples, recipe = self._samples, self._recipe
+        indices = np.array([self._order[step * recipe.batch_size + row] for row in range(recipe.batch_size)])
+        batches = []
+        try:
+            for rows in np.array_split(self._rows, -(-len(self._rows) // recipe.micro_batch_size)):
+                randoms = [np.random.default_rng([recipe.seed, _AUGMENTATION, step, row]) for row in rows]
+                batches.append(samples.batch(indices[rows], randoms if recipe.augment else None))
+        except InputError as error:
+            return error
+        return StepData(batches, samples.totals(indices))
+
+    def steps(self, steps: range, workers: int, device: torch.device) -> Iterator[StepData]:
+        cv2.setNumThreads(1)  # its threads do not survive a fork
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=steps,
+            num_workers=workers,
+            pin_memory=device.type == "cuda",
+            worker_init_fn=_leave_stopping_to_the_parent,
+        )
+        for data in loader:
+            if isinstance(data, InputError):
+                raise data
+            yield data
+
+
+def _leave_stopping_to_the_parent(_worker: int) -> None:
+    """Terminals and schedulers signal every process, and a dead worker would keep the parent from saving."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,89 @@
+"""A sample is a frame and the chunk of actions that follows it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.inference.frames import centre_crop, resize_lanczos
+from anchor_align_ros.inference.inputs import InputEncoder
+from anchor_align_ros.model.checkpoint import Checkpoint
+from training.directions import NO_DIRECTION, direction_labels
+from training.episodes import Episode
+from training.files import printable
+from training.trainer.augmentation import Augmentation
+from training.trainer.losses import NO_TOKEN, Totals
+
+
+class Batch(NamedTuple):
+    frames: Tensor  # (batch, cameras, size, size, RGB) uint8
+    prompt_ids: Tensor  # (batch, longest prompt)
+    prompt_lengths: Tensor
+    state: Tensor  # normalised
+    actions: Tensor  # (batch, chunk steps, action size), normalised
+    directions: Tensor  # indices into the direction words, or NO_DIRECTION
+    telling_ids: Tensor  # the prompt, with NO_TOKEN for each token that all prompts have
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+
+class Samples:
+    """Numbered episode by episode. Only their images stay on the disk."""
+
+    def __init__(self, episodes: Sequence[Episode], checkpoint: Checkpoint):
+        assert checkpoint.profile is not None
+        config, statistics = checkpoint.model.config, checkpoint.statistics
+        self._episodes, self._cameras = episodes, checkpoint.cameras
+        self._image_px, self._chunk_steps, self._statistics = config.image_px, config.chunk_steps, statistics
+        counts = [len(episode) - config.chunk_steps + 1 for episode in episodes]
+        self.episode_of = np.repeat(np.arange(len(episodes)), counts)
+        self._step_of = np.concatenate([np.arange(count) for count in counts])
+
+        encoder = InputEncoder(self._cameras, config.image_px, checkpoint.tokenizer, statistics.proprio)
+        prompts = [encoder.prompt_ids(episode.instruction) for episode in episodes]
+        longest = max(map(len, prompts))  # one shape for all batches, so that nothing compiles twice
+        self._prompt_ids = np.array([ids + [0] * (longest - len(ids)) for ids in prompts])
+        shared = [*set.intersection(*map(set, prompts)), 0]
+        self._telling_ids = np.where(np.isin(self._prompt_ids, shared), NO_TOKEN, self._prompt_ids)
+        self._prompt_lengths = np.repeat(list(map(len, prompts)), counts)
+
+        self.directions = np.full(len(self), NO_DIRECTION)
+        for episode, first in zip(episodes, np.cumsum([0, *counts]), strict=False):
+            if (labels := direction_labels(checkpoint.profile, episode.actions, config.chunk_steps)) is not None:
+                self.directions[first : first + len(labels)] = labels
+
+    def __len__(self) -> int:
+        return len(self.episode_of)
+
+    def totals(self, indices: np.ndarray) -> Totals:
+        labels = np.count_nonzero(self.directions[indices] != NO_DIRECTION)
+        return Totals(len(indices), int(self._prompt_lengths[indices].sum()), int(labels))
+
+    def batch(self, indices: np.ndarray, randoms: Sequence[np.random.Generator] | None = None) -> Batch:
+        """Each of `randoms` draws one sample's augmentation. Without them, frames are as a policy sees them."""
+        places = [(self._episodes[self.episode_of[index]], self._step_of[index]) for index in indices]
+        frames = [self._frames(*place, randoms[row] if randoms else None) for row, place in enumerate(places)]
+        states = np.array([episode.states[step] for episode, step in places])
+        chunks = np.array([episode.actions[step : step + self._chunk_steps] for episode, step in places])
+        arrays = (
+            np.array(frames),
+            self._prompt_ids[self.episode_of[indices]],
+            self._prompt_lengths[indices],
+            self._statistics.proprio.normalise(states).astype(np.float32),
+            self._statistics.action.normalise(chunks).astype(np.float32),
+            self.directions[indices],
+            self._telling_ids[self.episode_of[indices]],
+        )
+        return Batch(*map(torch.from_numpy, arrays))
+
+    def _frames(self, episode: Episode, step: int, random: np.random.Generator | None) -> list[np.ndarray]:
+        try:
+            frames = [resize_lanczos(episode.images[camera][step], self._image_px) for camera in self._cameras]
+        except (InputError, OSError) as error:
+            where = f"Step {step} of episode {episode.index_in_source} of {printable(episode.source)}"
+            raise InputError(f"{where} cannot be read: {error}") from None
+        return [Augmentation.draw(random)(frame) if random else centre_crop(frame) for frame in frames]

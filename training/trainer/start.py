@@ -1,0 +1,150 @@
+"""The weights that a run starts from, and those of its teacher."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from anchor_align_ros.errors import CheckpointError, InputError
+from anchor_align_ros.inference.inputs import question
+from anchor_align_ros.model.base_vlm import PRISMATIC_REPOSITORY, find_prismatic, load_prismatic
+from anchor_align_ros.model.checkpoint import Checkpoint, DirectionConvention
+from anchor_align_ros.model.config import LanguageConfig, ModelConfig, TowerConfig
+from anchor_align_ros.model.interfaces import Backbone
+from anchor_align_ros.model.loading import ALL_FILES, checkpoint_folder, is_own_layout, load_checkpoint
+from anchor_align_ros.model.own_layout import Adapters, load_unmerged, read_description
+from anchor_align_ros.model.statistics import statistics_keys
+from anchor_align_ros.model.tokenizer import ChatTokenizer
+from anchor_align_ros.model.vla import AnchorAlignModel
+from training.directions import DIRECTION_WORDS
+from training.trainer.corpus import Corpus
+from training.trainer.recipe import BASE, SCRATCH, Recipe, SmallModel
+
+DIRECTION = DirectionConvention(words=DIRECTION_WORDS, labels="real_motion", read_out="last_prompt_token")
+
+
+@dataclass(frozen=True)
+class Start:
+    config: ModelConfig
+    tokenizer: ChatTokenizer
+    tensors: dict[str, Tensor]  # whatever they lack starts afresh
+    base: str | None  # the VLM that it descends from
+    is_base: bool = False  # whether the backbone under `factors` is still that VLM's
+    factors: dict[str, Tensor] = field(default_factory=dict)  # adapters to go on with
+
+
+def open_start(recipe: Recipe, corpus: Corpus) -> Start:
+    if recipe.start == SCRATCH:
+        assert recipe.model is not None
+        return _from_scratch(recipe.model, corpus)
+    if recipe.start == BASE:
+        return _open_base(recipe.base or PRISMATIC_REPOSITORY)
+    if find_prismatic(recipe.start):
+        if recipe.base not in (None, recipe.start):
+            raise InputError(f"The start {recipe.start} is a base VLM itself. Leave out the setting base.")
+        return _open_base(recipe.start)
+    folder = checkpoint_folder(recipe.start, ALL_FILES)
+    # Going on with its adapters keeps the base under them, so no second copy is needed.
+    if recipe.has_adapters and recipe.anchor_to == "base" and recipe.base is None and is_own_layout(folder):
+        wanted = Adapters(rank=recipe.lora_rank, alpha=recipe.lora_alpha, on_base=True)
+        if read_description(folder).adapters == wanted:
+            return open_unmerged(folder)
+    start = _from_checkpoint(_load_weights(folder))
+    return replace(start, base=recipe.base or start.base)
+
+
+def open_unmerged(folder: Path) -> Start:
+    checkpoint, adapters, factors = load_unmerged(folder)
+    return replace(_from_checkpoint(checkpoint), is_base=bool(adapters and adapters.on_base), factors=factors)
+
+
+def _load_weights(folder: Path) -> Checkpoint:
+    """A run computes its own statistics, so any of the checkpoint's will do."""
+    return load_checkpoint(folder, statistics_keys(folder)[0])
+
+
+def _from_checkpoint(checkpoint: Checkpoint) -> Start:
+    base = (checkpoint.training or {}).get("base", PRISMATIC_REPOSITORY)
+    return Start(checkpoint.model.config, checkpoint.tokenizer, checkpoint.model.state_dict(), base)
+
+
+def _open_base(name: str) -> Start:
+    """A Prismatic VLM, or the backbone of any checkpoint."""
+    recorded = str(Path(name).expanduser().resolve()) if Path(name).expanduser().is_dir() else name
+    if path := find_prismatic(name):
+        vlm = load_prismatic(path)
+        return Start(vlm.config, vlm.tokenizer, vlm.tensors, recorded, is_base=True)
+    start = _from_checkpoint(_load_weights(checkpoint_folder(name)))
+    backbone = {key: tensor for key, tensor in start.tensors.items() if key.startswith("backbone.")}
+    return replace(start, tensors=backbone, base=recorded, is_base=True)
+
+
+def _from_scratch(sizes: SmallModel, corpus: Corpus) -> Start:
+    questions = sorted({question(episode.instruction) for episode in corpus.episodes})
+    tokenizer = ChatTokenizer.learnt_from([*questions, *DIRECTION_WORDS], system_turn=None)
+    width, heads = sizes.width, sizes.heads
+    config = ModelConfig(
+        towers=(TowerConfig(width, sizes.tower_depth, heads, mlp_width=2 * width, patch_px=sizes.patch_px),),
+        language=LanguageConfig(width, sizes.depth, heads, heads, mlp_width=2 * width, vocabulary=tokenizer.size),
+        image_px=sizes.image_px,
+        action_queries=sizes.action_queries,
+        head_heads=heads,
+    )
+    return Start(config, tokenizer, {}, base=None)
+
+
+def make_student(start: Start, recipe: Recipe, corpus: Corpus, say: Callable[[str], None]) -> Checkpoint:
+    """Sized for the data, whose own statistics replace any that the start had."""
+    profile = corpus.profile
+    config = replace(
+        start.config,
+        cameras=len(profile.cameras),
+        chunk_steps=recipe.chunk_steps,
+        action_size=len(profile.action.channels),
+        state_size=len(profile.state.channels),
+        align_projector=recipe.aligns,
+    )
+    torch.manual_seed(recipe.seed)
+    model = AnchorAlignModel(config, AnchorAlignModel.without_weights(config).backbone if start.tensors else None)
+    wanted = model.state_dict()
+    layer_of = {name: name.rpartition(".")[0] for name in wanted if name in start.tensors}
+    if misfits := {layer for name, layer in layer_of.items() if start.tensors[name].shape != wanted[name].shape}:
+        say(f"The data's state or action size is not the start's, so these start afresh: {', '.join(sorted(misfits))}.")
+    kept = {name: start.tensors[name] for name, layer in layer_of.items() if layer not in misfits}
+    model.load_state_dict(kept, strict=False, assign=True)
+    for name, parameter in model.head.named_parameters():
+        if not start.tensors and name.endswith("gating_factor"):
+            parameter.data.fill_(1)  # a shut gate spares a pretrained backbone, and only blinds a new one
+    direction = DIRECTION if recipe.aligns else None
+    return Checkpoint(model, start.tokenizer, corpus.statistics, corpus.name, profile, direction)
+
+
+def teacher_of(start: Start, recipe: Recipe) -> str | None:
+    """Whom drift is measured from: "base" or "start". Only the anchor loss is worth a second copy of the weights."""
+    if recipe.start == SCRATCH or not (recipe.anchors or recipe.has_adapters):
+        return None
+    if start.is_base or (recipe.anchors and recipe.anchor_to == "base"):
+        return "base"
+    return "start"
+
+
+def load_teacher(teacher: str, start: Start, recipe: Recipe, corpus: Corpus) -> Backbone:
+    """A copy of its own, for a student that does not hold it."""
+    if teacher == "base" and start.base is None:
+        raise InputError(f"{recipe.start} was trained from scratch, so it has no base. Add --set anchor_to=start.")
+    source = _open_base(start.base or "") if teacher == "base" else open_start(recipe, corpus)
+    sizes = ("towers", "language", "image_px")
+    if any(getattr(source.config, size) != getattr(start.config, size) for size in sizes):
+        raise CheckpointError(
+            f"The base {start.base} has other sizes than {recipe.start}. "
+            "Name its own base with --set base=..., or anchor to it as it is with --set anchor_to=start."
+        )
+    backbone = AnchorAlignModel.without_weights(start.config).backbone
+    # Attention is causal, so the queries do not reach the states that are anchored.
+    tensors = source.tensors | {
+        "backbone.action_queries.weight": start.tensors["backbone.action_queries.weight"].clone()
+    }
+    backbone.load_state_dict({name: tensors[f"backbone.{name}"] for name in backbone.state_dict()}, assign=True)
+    return backbone
