@@ -58,6 +58,15 @@ def full_checkpoint(fixtures, tmp_path_factory):
     shutil.rmtree(folder)  # 2.9 GB, which pytest would keep
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return request.param
+
+
 @pytest.fixture
 def checkpoint(tmp_path):
     return write_checkpoint(tmp_path / "a check: point")

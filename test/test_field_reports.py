@@ -12,7 +12,6 @@ from scipy.spatial.transform import Rotation
 from anchor_align_ros import Policy
 from anchor_align_ros.control.controller import Mode
 from anchor_align_ros.errors import CheckpointError, InputError
-from anchor_align_ros.inference.frames import prepare_frame
 from anchor_align_ros.model.statistics import Bounds
 from anchor_align_ros.nodes.messages import image_message, joint_state_message
 from anchor_align_ros.observation.checks import check_vendor_gripper
@@ -25,6 +24,7 @@ from anchor_align_ros.robot.profile_files import load_robot_profile
 from sim_bridge.twins.cell import Cell
 
 from arm_rig import Rig, changed, write_profile
+from model_frames import prepare_frame
 from small_checkpoint import INSTRUCTION, STATE, images, statistics
 
 XARM = load_robot_profile("xarm7")

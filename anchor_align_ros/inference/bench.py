@@ -13,10 +13,11 @@ import torch
 from torch import nn
 
 from anchor_align_ros.inference.cpu_linear import PackedLinear
+from anchor_align_ros.inference.cuda_graphs import CudaCapture
 from anchor_align_ros.inference.hardware import choose_device, choose_dtype, has_bfloat16, processor_name
 from anchor_align_ros.inference.policy import MakeRunner, Policy
 from anchor_align_ros.inference.random_checkpoint import random_checkpoint
-from anchor_align_ros.inference.runners import CudaCapture, plain_runner, tuned_runner
+from anchor_align_ros.inference.runners import plain_runner, tuned_runner
 from anchor_align_ros.model.config import ModelConfig
 
 QUERY_GFLOP = 1258  # full size, two cameras, a prompt of 56 tokens, no dead work

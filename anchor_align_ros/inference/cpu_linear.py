@@ -9,11 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 # oneDNN's name and algorithm for each activation that it can apply while a product is still in the cache.
-_EPILOGUES: dict[type[nn.Module], tuple[str, str]] = {
-    nn.GELU: ("gelu", "none"),
-    nn.SiLU: ("swish", ""),
-    nn.ReLU: ("relu", ""),
-}
+# Its ReLU is left out, because it turns NaN into 0, and damaged weights would then move the arm.
+_EPILOGUES: dict[type[nn.Module], tuple[str, str]] = {nn.GELU: ("gelu", "none"), nn.SiLU: ("swish", "")}
 _TYPICAL_ROWS = 512
 
 

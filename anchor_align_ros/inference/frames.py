@@ -1,12 +1,14 @@
 """Camera frames to model input, with the arithmetic of the TensorFlow pipeline that the model was trained on.
 
-Ordinary decoders and resizers are close to it but not equal, and that moves the actions.
+Ordinary decoders and resizers are close to it but not equal, and that moves the actions. Here each product and
+each sum is a step of its own, so every processor, GPUs included, gives the same pixels.
 """
 
 from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
+import torch
+from torch import Tensor
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.observation.pixels import decode_stored, encode_jpeg, resize_square
@@ -14,6 +16,7 @@ from anchor_align_ros.observation.pixels import decode_stored, encode_jpeg, resi
 MAX_SIDE_PX = 8192
 CROP_AREA = 0.9
 _LANCZOS_RADIUS = 3
+_ROWS, _COLUMNS = -3, -2
 _f32 = np.float32
 
 
@@ -29,33 +32,63 @@ def check_frame(camera: str, frame: np.ndarray) -> None:
         )
 
 
-def prepare_frame(frame: np.ndarray, size_px: int, stored_px: int | None = None) -> np.ndarray:
-    """Upright RGB uint8 of any size to (size, size, 3) uint8. `stored_px` is the size of the training frames."""
+def as_stored(frame: np.ndarray, size_px: int, stored_px: int | None = None) -> np.ndarray:
+    """An upright RGB uint8 frame as a dataset would give it back. `stored_px` is the size of the training frames."""
     if stored_px or frame.shape[:2] != (size_px, size_px):
-        frame = decode_stored(encode_jpeg(resize_square(frame, stored_px) if stored_px else frame))
-    return centre_crop(resize_lanczos(frame, size_px))
+        return decode_stored(encode_jpeg(resize_square(frame, stored_px) if stored_px else frame))
+    return frame
 
 
-def resize_lanczos(frame: np.ndarray, size_px: int) -> np.ndarray:
-    """Antialiased, ignoring the aspect ratio, vertical pass first, rounded once at the end."""
-    if frame.shape[:2] == (size_px, size_px):
-        return frame
-    pixels = frame.astype(_f32)
-    for _ in range(2):
-        resized = _lanczos_weights(len(pixels), size_px) @ pixels.reshape(len(pixels), -1)
-        pixels = resized.reshape(size_px, -1, 3).swapaxes(0, 1)
-    return np.rint(pixels).clip(0, 255).astype(np.uint8, order="C")
+class Resampler:
+    """Takes uint8 frames of one size, (..., height, width, RGB), to (..., size, size, RGB), on one device."""
+
+    def __init__(self, height_px: int, width_px: int, size_px: int, device: torch.device):
+        passes = [] if height_px == width_px == size_px else [height_px, width_px]
+        self._passes = [[torch.tensor(part, device=device) for part in _lanczos_taps(px, size_px)] for px in passes]
+        self._crop = [torch.tensor(part, device=device) for part in _crop_samples(size_px)]
+
+    def __call__(self, frames: Tensor) -> Tensor:
+        return self.centre_crop(self.resize(frames))
+
+    def resize(self, frames: Tensor) -> Tensor:
+        """Lanczos, antialiased, ignoring the aspect ratio, vertical pass first, rounded once at the end."""
+        if not self._passes:
+            return frames
+        for rows, weights in self._passes:
+            source = frames.float().contiguous()
+            products = (source.index_select(_ROWS, row).mul_(weight) for row, weight in zip(rows, weights, strict=True))
+            total = next(products)
+            for product in products:
+                total += product
+            frames = total.transpose(_ROWS, _COLUMNS)
+        return total.round_().clamp_(0, 255).to(torch.uint8).transpose(_ROWS, _COLUMNS).contiguous()
+
+    def centre_crop(self, frames: Tensor) -> Tensor:
+        """The middle of square frames, resampled bilinearly to their size, as augmentation cropped it."""
+        before, after, fraction = self._crop
+        pixels = frames.float() * float(_f32(1 / 255))
+        for _ in ("columns", "rows"):
+            pixels = pixels.transpose(_ROWS, _COLUMNS).contiguous()
+            first, second = pixels.index_select(_ROWS, before), pixels.index_select(_ROWS, after)
+            pixels = second.sub_(first).mul_(fraction).add_(first)
+        return pixels.clamp_(0, 1).mul_(255.5).to(torch.uint8)
 
 
-@lru_cache(maxsize=32)
-def _lanczos_weights(source_px: int, target_px: int) -> sparse.csr_array:
-    """(target, source). A sparse product adds its taps in order, so no thread count changes a pixel."""
+resampler = lru_cache(maxsize=16)(Resampler)
+
+
+def _lanczos_taps(source_px: int, target_px: int) -> tuple[np.ndarray, np.ndarray]:
+    """The source rows of each target row in rising order, (taps, target), and their weights."""
     step = _f32(1) / (_f32(target_px) / _f32(source_px))
     centres = (np.arange(target_px, dtype=_f32) + _f32(0.5)) * step
     offsets = np.arange(source_px, dtype=_f32) + _f32(0.5) - centres[:, None]
     distance = np.abs(offsets * (_f32(1) / max(step, _f32(1))))
     weights = _lanczos_kernel(distance)
-    return sparse.csr_array(weights * (_f32(1) / weights.cumsum(axis=1)[:, -1:]))
+    weights *= _f32(1) / weights.cumsum(axis=1)[:, -1:]
+    is_near = distance <= _LANCZOS_RADIUS
+    taps = is_near.sum(axis=1).max()
+    rows = np.minimum(is_near.argmax(axis=1), source_px - taps) + np.arange(taps)[:, None]
+    return rows, weights[np.arange(target_px), rows][..., None, None]
 
 
 def _lanczos_kernel(distance: np.ndarray) -> np.ndarray:
@@ -67,21 +100,10 @@ def _lanczos_kernel(distance: np.ndarray) -> np.ndarray:
     return np.where(distance <= 1e-3, _f32(1), np.where(distance <= radius, kernel, _f32(0)))
 
 
-def centre_crop(frame: np.ndarray) -> np.ndarray:
-    """The middle of a square frame, resampled bilinearly to the frame's size, as augmentation cropped it."""
-    before, after, fraction = _crop_samples(len(frame))
-    pixels = frame.astype(_f32) * _f32(1 / 255)
-    left, right = pixels.take(before, axis=1), pixels.take(after, axis=1)
-    pixels = left + (right - left) * np.repeat(fraction[:, None], 3, axis=1)
-    top, bottom = pixels[before], pixels[after]
-    pixels = top + (bottom - top) * fraction[:, None, None]
-    return (pixels.clip(0, 1) * _f32(255.5)).astype(np.uint8)
-
-
-@lru_cache(maxsize=4)
 def _crop_samples(size_px: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     side, last = np.sqrt(_f32(CROP_AREA)), _f32(size_px - 1)
     start = (_f32(1) - side) / _f32(2)
     step = (start + side - start) * last / last  # rounded as TensorFlow rounds it
     positions = start * last + np.arange(size_px, dtype=_f32) * step
-    return np.floor(positions).astype(int), np.ceil(positions).astype(int), positions - np.floor(positions)
+    before = np.floor(positions)
+    return before.astype(int), np.ceil(positions).astype(int), (positions - before)[:, None, None]

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -11,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from anchor_align_ros.errors import CheckpointError, InputError
 from anchor_align_ros.inference.hardware import choose_device, choose_dtype
-from anchor_align_ros.inference.inputs import InputEncoder
+from anchor_align_ros.inference.inputs import InputEncoder, Query
 from anchor_align_ros.inference.options import Precision
 from anchor_align_ros.inference.runners import Runner, tuned_runner
 from anchor_align_ros.model.checkpoint import Checkpoint
 from anchor_align_ros.model.loading import checkpoint_folder, load_checkpoint
 from anchor_align_ros.model.vla import AnchorAlignModel
+from anchor_align_ros.workers import core_count
 
 MakeRunner = Callable[[AnchorAlignModel, torch.device, torch.dtype], Runner]
 
@@ -37,8 +39,10 @@ class Policy:
             "statistics_key": checkpoint.statistics_key,
         }
         stored_px = self.profile.image_size_px if self.profile else None
+        # Beside a GPU, the frames' JPEG round trips are a large share of a query.
+        map_frames = ThreadPoolExecutor(core_count()).map if device.type == "cuda" else map
         self._encode = InputEncoder(
-            self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio, stored_px
+            self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio, stored_px, map_frames
         )
         # A caller's autocast must not change the chosen precision.
         self._exact = partial(torch.autocast, device.type, enabled=False)
@@ -81,18 +85,18 @@ class Policy:
         """
         return self.predict_batch([(images, state, instruction)])[0]
 
-    def predict_batch(self, queries: Iterable[tuple[Mapping[str, ArrayLike], ArrayLike, str]]) -> np.ndarray:
+    def predict_batch(self, queries: Iterable[Query]) -> np.ndarray:
         """`predict` for each query, (queries, chunk steps, action size).
 
-        Each runs at its own shape, so its batch-mates cannot change even its rounding.
+        A CPU runs each alone. A GPU runs them together, so its batch-mates can change a query's rounding.
         """
-        inputs = [self._encode(*query) for query in queries]
+        if not (inputs := self._encode(queries)):
+            return np.empty((0, self.config.chunk_steps, self.config.action_size))
         with self._one_query, self._exact():
-            normalised = np.array([self._run(model_input) for model_input in inputs], dtype=np.float64)
+            normalised = self._run(inputs).astype(np.float64)
         if not np.isfinite(normalised).all():
             raise CheckpointError(
                 "The model gave NaN or infinite actions for finite input, so its weights are damaged or its "
                 "training diverged. Download it again, or use an earlier checkpoint."
             )
-        shape = (len(inputs), self.config.chunk_steps, self.config.action_size)
-        return self.statistics.action.denormalise(normalised.reshape(shape))
+        return self.statistics.action.denormalise(normalised)

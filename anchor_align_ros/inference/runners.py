@@ -1,44 +1,53 @@
-"""Ways to run the model on one input. Tuning is applied here, from outside, and consumes the model."""
+"""Ways to run the model. Tuning is applied here, from outside, and consumes the model."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from anchor_align_ros.inference.cpu_linear import pack_linears, widen_linears
+from anchor_align_ros.inference.cuda_graphs import Capture, CudaCapture, Graphed
+from anchor_align_ros.inference.frames import Resampler, resampler
 from anchor_align_ros.inference.hardware import has_bfloat16
 from anchor_align_ros.inference.inputs import MAX_PROMPT_TOKENS, ModelInput
+from anchor_align_ros.inference.streams import Overlapped
 from anchor_align_ros.model.bridge_head import BridgeHead
+from anchor_align_ros.model.config import ModelConfig
 from anchor_align_ros.model.vla import AnchorAlignModel
 
-# Prompts are padded to a multiple of this, so that only a few shapes ever occur.
-PROMPT_BUCKET_TOKENS = 8
+# Prompts are padded to a multiple of these, so that only a few shapes ever occur.
+CPU_BUCKET_TOKENS, GPU_BUCKET_TOKENS = 8, 64
+MAX_GPU_BATCH = 32
+_KEPT_FRAME_GRAPHS = 16
+_CPU = torch.device("cpu")
 
-Runner = Callable[[ModelInput], np.ndarray]  # gives normalised actions, (chunk steps, action size)
+Runner = Callable[[Sequence[ModelInput]], np.ndarray]  # gives normalised actions, (queries, chunk steps, action size)
+Resample = Callable[[Tensor], Tensor]
 
 
 def plain_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dtype) -> Runner:
     """The model as it is written: the baseline for benchmarks and tests."""
     _place(model.eval(), device, dtype)
-    return partial(_run_eagerly, model, device, 1)
+    return partial(_run_one_by_one, model, device, 1)
 
 
 def tuned_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dtype) -> Runner:
     model.eval()
     if isinstance(model.head, BridgeHead):
-        _place(model.head.start, torch.device("cpu"), torch.float32)
+        _place(model.head.start, _CPU, torch.float32)
         model.head.add_module("start", _Constant(model.head.start()))
     if device.type == "cuda":
         _place(model, device, dtype)
-        return GraphRunner(model, device, CudaCapture(device))
+        return GraphRunner(Overlapped(model, device), model.config, device, CudaCapture(device))
     if dtype == torch.bfloat16 and has_bfloat16(device):
         pack_linears(model, dtype)
     else:
         widen_linears(model)
     _place(model, device, dtype)
-    return partial(_run_eagerly, model, device, PROMPT_BUCKET_TOKENS)
+    return partial(_run_one_by_one, model, device, CPU_BUCKET_TOKENS)
 
 
 class _Constant(nn.Module):
@@ -60,70 +69,54 @@ def _place(model: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     model.to(device)
 
 
-def _arguments(model_input: ModelInput, bucket_tokens: int) -> tuple[Tensor, ...]:
-    """The model's arguments for a batch of one, on the CPU."""
-    ids = model_input.prompt_ids
-    return (
-        torch.from_numpy(model_input.frames)[None],
-        torch.tensor([ids + [0] * (-len(ids) % bucket_tokens)]),
-        torch.tensor([len(ids)]),
-        torch.from_numpy(model_input.state).float()[None],
-    )
+def _arguments(queries: Sequence[ModelInput], bucket_tokens: int, resample: Resample) -> tuple[Tensor, ...]:
+    """The model's arguments. Only the frames have left the CPU."""
+    by_size = groupby((frame for query in queries for frame in query.frames), np.shape)
+    frames = torch.cat([resample(torch.from_numpy(np.stack(list(alike)))) for _, alike in by_size])
+    lengths = [len(query.prompt_ids) for query in queries]
+    ids = np.zeros((len(queries), max(lengths) + -max(lengths) % bucket_tokens), np.int64)
+    for row, query in zip(ids, queries, strict=True):
+        row[: len(query.prompt_ids)] = query.prompt_ids
+    states = np.array([query.state for query in queries], np.float32)
+    return frames.unflatten(0, (len(queries), -1)), *map(torch.from_numpy, (ids, np.array(lengths), states))
 
 
 @torch.inference_mode()
-def _run_eagerly(model: nn.Module, device: torch.device, bucket_tokens: int, sample: ModelInput) -> np.ndarray:
-    return model(*(tensor.to(device) for tensor in _arguments(sample, bucket_tokens)))[0].cpu().numpy()
+def _run_one_by_one(
+    model: AnchorAlignModel, device: torch.device, bucket_tokens: int, queries: Sequence[ModelInput]
+) -> np.ndarray:
+    def resample(frames: Tensor) -> Tensor:
+        return resampler(*frames.shape[1:3], model.config.image_px, _CPU)(frames)
 
-
-Replay = Callable[[], Tensor]
-Capture = Callable[[Callable[..., Tensor], tuple[Tensor, ...]], Replay]
+    arguments = (_arguments([query], bucket_tokens, resample) for query in queries)
+    return torch.cat([model(*(tensor.to(device) for tensor in each)) for each in arguments]).cpu().numpy()
 
 
 class GraphRunner:
-    """Captures the query for every prompt bucket up front, so that no instruction ever causes a capture."""
+    """Captures a single query for every prompt bucket up front, so that no instruction ever causes a capture."""
 
-    @torch.inference_mode()
-    def __init__(self, model: AnchorAlignModel, device: torch.device, capture: Capture):
-        config = model.config
-        self._graphs: dict[int, tuple[tuple[Tensor, ...], Replay]] = {}
-        frames = np.zeros((config.cameras, config.image_px, config.image_px, 3), np.uint8)
+    def __init__(self, forward: Callable[..., Tensor], config: ModelConfig, device: torch.device, capture: Capture):
+        self._forward = Graphed(forward, device, capture)
+
+        @lru_cache(maxsize=_KEPT_FRAME_GRAPHS)
+        def graphed_resampler(shape: torch.Size) -> Graphed:
+            return Graphed(Resampler(shape[1], shape[2], config.image_px, device), device, capture)
+
+        self._resample: Resample = lambda frames: graphed_resampler(frames.shape)(frames)
+        frames = [np.zeros((config.image_px, config.image_px, 3), np.uint8)] * config.cameras
         # Longest first: the later graphs then fit in the memory that the first one reserved.
-        for tokens in range(MAX_PROMPT_TOKENS, 0, -PROMPT_BUCKET_TOKENS):
-            blank = ModelInput(frames, [0] * tokens, np.zeros(config.state_size))
-            buffers = tuple(tensor.to(device, copy=True) for tensor in _arguments(blank, PROMPT_BUCKET_TOKENS))
-            self._graphs[tokens] = buffers, capture(model, buffers)
+        for tokens in range(MAX_PROMPT_TOKENS, 0, -GPU_BUCKET_TOKENS):
+            self([ModelInput(frames, [0] * tokens, np.zeros(config.state_size))])
 
     @torch.inference_mode()
-    def __call__(self, model_input: ModelInput) -> np.ndarray:
-        arguments = _arguments(model_input, PROMPT_BUCKET_TOKENS)
-        buffers, replay = self._graphs[arguments[1].shape[1]]
-        for buffer, argument in zip(buffers, arguments, strict=True):
-            buffer.copy_(argument)
-        return replay()[0].to("cpu", copy=True).numpy()
+    def __call__(self, queries: Sequence[ModelInput]) -> np.ndarray:
+        actions = [self._forward(*_arguments(batch, GPU_BUCKET_TOKENS, self._resample)) for batch in _batches(queries)]
+        return torch.cat(actions).cpu().numpy()
 
 
-class CudaCapture:
-    """Its graphs share their memory, which is safe because each result is copied out before the next replay."""
-
-    def __init__(self, device: torch.device):
-        # The allocator reuses a block only within one pool and one stream.
-        self._device, self._pool, self._stream = device, torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)
-
-    def __call__(self, model: Callable[..., Tensor], buffers: tuple[Tensor, ...]) -> Replay:
-        with torch.cuda.device(self._device):
-            # cuBLAS and cuDNN set themselves up on first use, which must not happen inside a capture.
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                model(*buffers)
-            torch.cuda.current_stream().wait_stream(self._stream)
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
-                actions = model(*buffers)
-
-        def replay(_keep_alive: object = (model, buffers)) -> Tensor:  # a graph holds only their addresses
-            with torch.cuda.device(self._device):
-                graph.replay()
-            return actions
-
-        return replay
+def _batches(queries: Sequence[ModelInput]) -> Iterator[Sequence[ModelInput]]:
+    """Of sizes that are powers of two, so that few graphs serve any count without padding."""
+    while queries:
+        size = min(1 << len(queries).bit_length() - 1, MAX_GPU_BATCH)
+        yield queries[:size]
+        queries = queries[size:]

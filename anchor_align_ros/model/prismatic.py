@@ -25,14 +25,17 @@ class PrismaticBackbone(Backbone):
     def forward(self, frames: Tensor, prompt_ids: Tensor, prompt_lengths: Tensor) -> HiddenStates:
         patches = self.embed_frames(frames)
         text = self._embed_prompt_and_queries(prompt_ids, prompt_lengths).to(patches.dtype)
-        layers = self.language(torch.cat([text[:, :1], patches, text[:, 1:]], dim=1))
 
         # The released heads were trained on slices that start one place early: the task slice has the first
         # token but not the last patch, and the action slice has the last prompt token but not the last query.
         patch_count = patches.shape[1]
         last_prompt_position = patch_count + prompt_lengths - 1
         offsets = torch.arange(self.action_queries.num_embeddings, device=frames.device)
-        return HiddenStates(layers, patch_count, last_prompt_position[:, None] + offsets, last_prompt_position)
+        action_positions = last_prompt_position[:, None] + offsets
+
+        # The layers come last, so that a head on another stream needs to wait for nothing else.
+        layers = self.language(torch.cat([text[:, :1], patches, text[:, 1:]], dim=1))
+        return HiddenStates(layers, patch_count, action_positions, last_prompt_position)
 
     def embed_frames(self, frames: Tensor) -> Tensor:
         """(batch, cameras x patches, width). All cameras pass through each tower as one batch."""

@@ -8,9 +8,10 @@ import pytest
 import torch
 
 from anchor_align_ros import Policy
-from anchor_align_ros.inference.frames import prepare_frame
 from anchor_align_ros.model.released import load_released
 from sim_bridge.libero import axis_angle, controller_action
+
+from model_frames import prepare_frame
 
 TOLERANCES = {"float32": 5e-5, "bfloat16": 0.05}
 DIRECTION_IDS = [13435, 81196, 2359, 1291, 454, 2923]
@@ -55,9 +56,9 @@ def test_original_head(fixtures, tmp_path):
     assert_parity(Policy.load(tmp_path, precision="float32"), tiny, "actions_normalized_head_v1")
 
 
-def test_frames_are_identical_to_tensorflows(fixtures):
+def test_frames_are_identical_to_tensorflows(fixtures, device):
     for case in cases(fixtures / "reference_tiny"):
-        prepared = [prepare_frame(frame, 224) for frame in case["images"].values()]
+        prepared = [prepare_frame(frame, 224, device=device) for frame in case["images"].values()]
         np.testing.assert_array_equal(prepared, case["model_input"])
 
 

@@ -28,7 +28,8 @@ def test_golden_actions(tmp_path, head, precision, tolerance):
     np.testing.assert_allclose(actions, json.loads(GOLDEN.read_text())[head], atol=tolerance, rtol=0)
 
 
-def test_batch_mates_and_other_threads_change_nothing(policy):
+def test_on_a_cpu_batch_mates_and_other_threads_change_nothing(checkpoint):
+    policy = Policy.load(checkpoint, device="cpu")
     queries = [(images(seed), STATE, text) for seed, text in enumerate(["stop", INSTRUCTION, "wipe the table " * 5])]
     alone = [policy.predict(*query) for query in queries]
     assert not np.allclose(alone[0], alone[1], atol=1e-3)

@@ -12,12 +12,13 @@ from anchor_align_ros.inference.runners import GraphRunner, plain_runner, tuned_
 from anchor_align_ros.model.released import load_released
 
 CPU = torch.device("cpu")
+FRAME_SIZES = [(224, 224), (256, 256), (120, 300)]
 
 
 def samples(*prompt_lengths):
     random = np.random.default_rng(0)
     for length in prompt_lengths:
-        frames = random.integers(0, 256, (2, 224, 224, 3), np.uint8)
+        frames = [random.integers(0, 256, (*size, 3), np.uint8) for size in (FRAME_SIZES[length % 3], (256, 256))]
         yield ModelInput(frames, random.integers(0, 256, length).tolist(), random.uniform(-1, 1, 8))
 
 
@@ -31,17 +32,16 @@ def assert_equals_plain(checkpoint):
     plain = plain_runner(load_released(checkpoint).model, CPU, torch.float32)
 
     def check(run, lengths=(37, 40, 41, 37, MAX_PROMPT_TOKENS), tolerance=2e-5):
-        results = [run(sample) for sample in samples(*lengths)]  # kept, to catch a reused output buffer
-        np.testing.assert_allclose(results, [plain(sample) for sample in samples(*lengths)], atol=tolerance, rtol=0)
+        queries = list(samples(*lengths))
+        alone = [run([query])[0] for query in queries]  # kept, to catch a reused output buffer
+        for results in (alone, run(queries)):
+            np.testing.assert_allclose(results, plain(queries), atol=tolerance, rtol=0)
 
     return check
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.bfloat16, 0.05)])
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_the_tuned_path_equals_the_plain_one(model, assert_equals_plain, device, dtype, tolerance):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
     assert_equals_plain(tuned_runner(model, torch.device(device), dtype), tolerance=tolerance)
 
 
@@ -50,8 +50,19 @@ def test_packed_weights_and_fused_activations_equal_the_plain_path(model, assert
     """In float32, which oneDNN packs on every processor. bfloat16 takes the same code."""
     pack_linears(model, torch.float32)
     epilogues = {module.epilogue[0] for module in model.modules() if isinstance(module, PackedLinear)}
-    assert epilogues == {"none", "gelu", "swish", "relu"}
+    assert epilogues == {"none", "gelu", "swish"}
     assert_equals_plain(plain_runner(model, CPU, torch.float32))
+
+
+@pytest.mark.parametrize("layer", ["towers.0.blocks.0.mlp.0", "layers.0.gate.0", "head.blocks.0.ffn.1"])
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_no_activation_hides_a_nan(model, device, layer, is_packed):
+    (weight,) = [each for name, each in model.named_parameters() if name.endswith(f"{layer}.weight")]
+    weight.data[0] = torch.nan
+    if is_packed and device == "cpu":
+        pack_linears(model, torch.float32)
+    dtype = torch.float32 if is_packed else torch.bfloat16
+    assert np.isnan(tuned_runner(model, torch.device(device), dtype)(list(samples(40)))).all()
 
 
 def test_captured_graphs_serve_new_inputs_and_instructions_without_another_capture(
@@ -60,17 +71,18 @@ def test_captured_graphs_serve_new_inputs_and_instructions_without_another_captu
     """A trace stands in for a CUDA graph: it too fixes shapes and Python values, and reuses its buffers."""
     captured = []
 
-    def capture(model, buffers):
-        captured.append(buffers[1].shape[1])
-        trace, output = make_fx(model)(*buffers), torch.empty(1, 8, 7)
+    def capture(function, buffers):
+        if function is model:
+            captured.append(tuple(buffers[1].shape))
+        trace, output = make_fx(lambda *arguments: function(*arguments))(*buffers), function(*buffers)
         return lambda: output.copy_(trace(*buffers))
 
-    monkeypatch.setattr(runners, "PROMPT_BUCKET_TOKENS", 128)
+    monkeypatch.setattr(runners, "GPU_BUCKET_TOKENS", 128)
     plain_runner(model, CPU, torch.float32)
-    run = GraphRunner(model, CPU, capture)
-    assert captured == [256, 128]
+    run = GraphRunner(model, model.config, CPU, capture)
+    assert captured == [(1, 256), (1, 128)]
     assert_equals_plain(run, lengths=(37, 128, 129, 50, 256))
-    assert captured == [256, 128]
+    assert captured == [(1, 256), (1, 128), (4, 256)]
 
 
 def test_the_query_neither_reads_a_value_back_nor_touches_another_device(model):

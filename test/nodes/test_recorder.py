@@ -14,7 +14,6 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, JointState
 from std_srvs.srv import Trigger
 
-from anchor_align_ros.inference.frames import prepare_frame
 from anchor_align_ros.inference.robot_policy import RobotPolicy
 from anchor_align_ros.nodes import policy_node, recorder_keys, recorder_node
 from anchor_align_ros.nodes.keyboard import Keyboard
@@ -25,6 +24,7 @@ from anchor_align_ros.observation.streams import stamp_ns_of
 
 from arm_rig import PATIENT_LIMITS, Rig, write_profile
 from demo_bags import JOINTS, STATE, Converted, demo, edited, number_on, picture, sway, write_mcap
+from model_frames import prepare_frame
 from ros_probe import PATIENCE_S
 from terminal import Terminal
 

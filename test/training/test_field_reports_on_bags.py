@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from anchor_align_ros.inference.frames import prepare_frame
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 from anchor_align_ros.robot.profile_files import load_robot_profile
 
@@ -36,6 +35,7 @@ from demo_bags import (
     write_folder,
     write_mcap,
 )
+from model_frames import prepare_frame
 
 
 @pytest.mark.parametrize("encoding", ["rgb8", "bgr8", "jpeg"])

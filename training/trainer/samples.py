@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from anchor_align_ros.errors import InputError
-from anchor_align_ros.inference.frames import centre_crop, resize_lanczos
+from anchor_align_ros.inference.frames import resampler
 from anchor_align_ros.inference.inputs import InputEncoder
 from anchor_align_ros.model.checkpoint import Checkpoint
 from training.directions import NO_DIRECTION, direction_labels
@@ -82,8 +82,14 @@ class Samples:
 
     def _frames(self, episode: Episode, step: int, random: np.random.Generator | None) -> list[np.ndarray]:
         try:
-            frames = [resize_lanczos(episode.images[camera][step], self._image_px) for camera in self._cameras]
+            stored = [torch.tensor(episode.images[camera][step]) for camera in self._cameras]
         except (InputError, OSError) as error:
             where = f"Step {step} of episode {episode.index_in_source} of {printable(episode.source)}"
             raise InputError(f"{where} cannot be read: {error}") from None
-        return [Augmentation.draw(random)(frame) if random else centre_crop(frame) for frame in frames]
+        frames = []
+        for frame in stored:
+            resample = resampler(*frame.shape[:2], self._image_px, frame.device)
+            frames.append(
+                Augmentation.draw(random)(resample.resize(frame).numpy()) if random else resample(frame).numpy()
+            )
+        return frames

@@ -1,16 +1,13 @@
 import pytest
-import torch
 
 from anchor_align_ros.model.config import LanguageConfig, ModelConfig, TowerConfig
 from training.benches import train as bench
 from training.trainer.recipe import load_recipe
 
 SMALL = ModelConfig(towers=(TowerConfig(16, 1, 2, 32),), language=LanguageConfig(32, 2, 4, 2, 48, 512), image_px=28)
-NEEDS_A_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_A_GPU)])
-def test_the_three_settings_make_the_same_steps(device, start):
+def test_the_three_settings_make_the_same_steps(device):
     figures = {}
     for name, changes in bench.SETTINGS.items():
         recipe = load_recipe("libero_spatial", changes | {"device": device, "trackers": [], "precision": "float32"})

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from anchor_align_ros.errors import InputError
-from anchor_align_ros.inference.frames import centre_crop
 from anchor_align_ros.inference.inputs import InputEncoder
 from training.directions import NO_DIRECTION
 from training.trainer.augmentation import Augmentation
@@ -17,6 +16,7 @@ from training.trainer.feed import Feed, Order
 from training.trainer.samples import Samples
 from training.trainer.start import make_student, open_start
 
+from model_frames import prepare_frame
 from small_checkpoint import frame
 from training_rig import SIZE_PX, STEPS, scratch_recipe, write_data
 
@@ -34,10 +34,9 @@ def test_report_24_training_sees_a_stored_frame_as_the_policy_does(data):
     assert len(samples) == 4 * (STEPS - 7)
     batch, episode, step = samples.batch(np.array([2 * (STEPS - 7) + 3])), episodes[2], 3
     encoder = InputEncoder(student.cameras, SIZE_PX, student.tokenizer, student.statistics.proprio)
-    seen = encoder(
-        {name: each[step] for name, each in episode.images.items()}, episode.states[step], episode.instruction
-    )
-    np.testing.assert_array_equal(batch.frames[0], seen.frames)
+    images = {name: each[step] for name, each in episode.images.items()}
+    (seen,) = encoder([(images, episode.states[step], episode.instruction)])
+    np.testing.assert_array_equal(batch.frames[0], [prepare_frame(each, SIZE_PX) for each in seen.frames])
     assert batch.prompt_ids[0, : batch.prompt_lengths[0]].tolist() == seen.prompt_ids
     np.testing.assert_allclose(batch.state[0], seen.state, atol=1e-6)
     chunk = student.statistics.action.denormalise(batch.actions[0].numpy())
@@ -88,7 +87,7 @@ def test_workers_give_the_same_augmented_batches_and_report_a_damaged_frame(tmp_
 
 def test_augmentation_that_changes_nothing_is_the_policys_centre_crop():
     picture = frame(0, 224, 224)
-    assert np.abs(Augmentation()(picture).astype(int) - centre_crop(picture)).mean() < 0.7
+    assert np.abs(Augmentation()(picture).astype(int) - prepare_frame(picture, 224)).mean() < 0.7
 
 
 def test_a_crop_at_either_end_keeps_that_corner():
