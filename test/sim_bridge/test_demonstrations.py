@@ -1,5 +1,6 @@
 """From `record --sim` through `convert` and back onto the twin."""
 
+import json
 import os
 
 import numpy as np
@@ -85,3 +86,23 @@ def test_a_rerun_keeps_its_bags_and_no_demonstration_has_an_evaluations_scene(an
 )
 def test_options_of_the_twin_and_of_hardware_do_not_mix(anchor_align, tmp_path, options, words):
     assert words in anchor_align("record", "--profile", "xarm7", "--out", tmp_path, *options).only_error()
+
+
+def test_noise_takes_the_hand_off_course_and_it_still_succeeds(anchor_align, tmp_path):
+    paths_m = []
+    for noise in (0, 0.1):
+        bags = tmp_path / f"noise {noise}" / "bags"
+        options = ("--episodes", 1, "--image-size", 64, "--noise", noise)
+        assert "1 of 1" in anchor_align("record", "--sim", "--profile", "xarm7", "--out", bags, *options).succeed()
+        paths_m.append(Converted(bags, profile="xarm7").episodes[0].states[:, :3])
+    straight_m, strayed_m = paths_m
+    assert np.linalg.norm(strayed_m[:, None] - straight_m, axis=-1).min(axis=1).max() > 0.01
+
+
+def test_the_demo_policy_picks_the_block_that_is_named(anchor_align, tmp_path):
+    options = ("--checkpoint", "demo", "--benchmark", "xarm7_tabletop", "--via", "direct", "--episodes", 5)
+    anchor_align("eval", *options, "--out", tmp_path).succeed()
+    episodes = [json.loads(line) for line in (tmp_path / "episodes.jsonl").read_text().splitlines()]
+    solved = [episode["instruction"] for episode in episodes if episode["success"]]
+    assert len(solved) >= 4
+    assert len(set(solved)) > 1

@@ -62,6 +62,7 @@ def measure_setting(recipe: Recipe, is_plain: bool, size: int, steps: int, confi
     accelerator = open_accelerator(recipe)
     tokenizer = ChatTokenizer.learnt_from([question(INSTRUCTION), *DIRECTION.words], SYSTEM_TURN)
     student = replace(random_checkpoint(config, INSTRUCTION), tokenizer=tokenizer, direction=DIRECTION)
+    torch.manual_seed(recipe.seed)  # the adapters' start
     teacher = copy.deepcopy(student.model.backbone) if is_plain else None
     objective = Objective(student, teacher, recipe, choose_dtype(recipe.precision, accelerator.device))
     learner, data = Learner(objective, recipe, accelerator, fused=not is_plain), _random_step(student, size)

@@ -23,7 +23,7 @@ from training.trainer.samples import Samples
 from training.trainer.saving import save_step
 from training.trainer.start import make_student, open_start
 
-from training_rig import lora_recipe, metrics, write_base, write_data
+from training_rig import lora_recipe, metrics, scratch_recipe, write_base, write_data
 
 MOVING_AND_STILL, STILL = np.array([0, 6, 12, 17]), np.array([15, 16])
 
@@ -50,7 +50,7 @@ def losses_by_formula(rig, batch):
     output_layer = rig.base.language.embed_tokens.weight.double().numpy()
     for frames, ids, length, state, actions, direction, _ in zip(*batch, strict=True):
         inputs = frames[None], ids[None, :length], length[None]
-        errors.append(np.abs(model(*inputs, state[None])[0].double() - actions).numpy())
+        errors.append(np.abs(model(*inputs, state[None])[0].double().numpy() - actions.numpy()))
         ours, theirs = (torch.cat(each(*inputs).layers).double().numpy() for each in (model.backbone, rig.base))
         squares.append((ours - theirs)[:, : 512 + length] ** 2)
         if direction != NO_DIRECTION:
@@ -72,6 +72,23 @@ def test_each_loss_and_their_sum_follow_the_formulas(base, data):
     (figures,) = rig.steps(1)
     assert [figures[name] for name in ("action", "anchor", "align")] == pytest.approx([action, anchor, align], rel=1e-4)
     assert figures["loss"] == pytest.approx(action + 0.1 * anchor + 0.02 * align, rel=1e-4)
+
+
+@torch.no_grad()
+def test_the_recall_loss_asks_the_queries_for_the_words_that_set_an_instruction_apart(data):
+    rig = Rig(scratch_recipe(data, recall_weight=0.5))
+    batch, backbone = rig.samples.batch(MOVING_AND_STILL[:2]), rig.student.model.backbone
+    states, table = backbone(*batch[:3]), backbone.language.embed_tokens.weight.numpy()
+    surprises = []
+    for row, words in enumerate([["lift", "cup"], ["put", "small", "red", "block", "on", "plate"]]):
+        ids = [token for word in words for token in rig.student.tokenizer.encode(f" {word}")]
+        queries = states.layers[0][row, states.action_positions[row]].numpy()
+        logits = queries / np.sqrt((queries**2).mean(axis=1, keepdims=True)) @ table.T
+        surprises.append((logsumexp(logits, axis=1, keepdims=True) - logits)[:, ids].mean())
+    with torch.enable_grad():
+        (figures,) = rig.steps(1, MOVING_AND_STILL[:2])
+    assert figures["recall"] == pytest.approx(np.mean(surprises), rel=1e-3)
+    assert figures["loss"] == pytest.approx(figures["action"] + 0.02 * figures["align"] + 0.5 * figures["recall"])
 
 
 def test_anchor_loss_has_no_gradient_from_queries_or_padding():

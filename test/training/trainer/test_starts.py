@@ -164,3 +164,10 @@ def test_inspect_describes_a_run_and_finds_nan_weights(tuned, tmp_path):
     tensors = load_file(DEMO_FOLDER / "model.safetensors")
     save_file(tensors | {"head.output.1.bias": torch.full([7], torch.nan)}, folder / "model.safetensors")
     assert "head.output.1.bias" in inspect_path(folder, None, True, None, None, None)[0]["failures"][0]
+
+
+def test_export_halves_a_checkpoint_and_never_overwrites(anchor_align, tmp_path):
+    out = tmp_path / "an export"
+    assert str(out) in anchor_align("export", "demo", "--out", out, "--bfloat16").succeed()
+    assert {each.dtype for each in trained_weights(out).values()} == {torch.bfloat16}
+    assert "exists" in anchor_align("export", "demo", "--out", out).only_error()
