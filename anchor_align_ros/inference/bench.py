@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import nn
@@ -23,7 +24,7 @@ from anchor_align_ros.model.config import ModelConfig
 QUERY_GFLOP = 1258  # full size, two cameras, a prompt of 56 tokens, no dead work
 INSTRUCTION = "pick up the black bowl between the plate and the small white ramekin and place it on the round plate"
 FULL_SIZE = ModelConfig()
-_FRAME_SHAPE = (256, 256, 3)
+_FRAME_PX = 256
 _ROWS, _INNER, _COLUMNS = 522, 1024, 4096
 _PRODUCTS_PER_SAMPLE = 10
 
@@ -70,12 +71,18 @@ def _measure_path(
     random = np.random.default_rng(0)
     times_s = []
     for _ in range(1 + queries):
-        images = {camera: random.integers(0, 256, _FRAME_SHAPE, np.uint8) for camera in policy.cameras}
+        images = {camera: random_frame(random) for camera in policy.cameras}
         state = random.uniform(-1, 1, config.state_size)
         times_s.append(_time_s(partial(policy.predict, images, state, INSTRUCTION), device))
         floor.sample()  # between queries, so that both meet the same load and clock speed
     p50_ms, p99_ms = 1000 * np.percentile(times_s[1:], [50, 99])
     return {"p50_ms": p50_ms, "p99_ms": p99_ms, "peak_memory_gb": peak_memory_gb(device)}
+
+
+def random_frame(random: np.random.Generator, size_px: tuple[int, int] = (_FRAME_PX, _FRAME_PX)) -> np.ndarray:
+    """Smooth shapes under sensor noise. Its JPEG is the size of a photograph's, where pure noise's is thrice that."""
+    shapes = cv2.resize(random.uniform(0, 255, (16, 16, 3)), size_px, interpolation=cv2.INTER_CUBIC)
+    return (shapes + random.normal(0, 3, shapes.shape)).clip(0, 255).astype(np.uint8)
 
 
 def peak_memory_gb(device: torch.device) -> float:

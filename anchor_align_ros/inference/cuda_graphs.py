@@ -16,12 +16,16 @@ class Graphed:
         self._function, self._device, self._capture = function, device, capture
         self._graphs: dict[tuple[torch.Size, ...], tuple[tuple[Tensor, ...], Replay]] = {}
 
-    def __call__(self, *arguments: Tensor) -> Tensor:
+    def prepare(self, *arguments: Tensor) -> tuple[tuple[Tensor, ...], Replay]:
+        """A capture runs the function once, with any side effect that it has."""
         shapes = tuple(argument.shape for argument in arguments)
         if shapes not in self._graphs:
             buffers = tuple(argument.to(self._device, copy=True) for argument in arguments)
             self._graphs[shapes] = buffers, self._capture(self._function, buffers)
-        buffers, replay = self._graphs[shapes]
+        return self._graphs[shapes]
+
+    def __call__(self, *arguments: Tensor) -> Tensor:
+        buffers, replay = self.prepare(*arguments)
         for buffer, argument in zip(buffers, arguments, strict=True):
             buffer.copy_(argument, non_blocking=True)
         return replay().clone()

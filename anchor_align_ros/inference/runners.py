@@ -14,8 +14,10 @@ from anchor_align_ros.inference.frames import Resampler, resampler
 from anchor_align_ros.inference.hardware import has_bfloat16
 from anchor_align_ros.inference.inputs import MAX_PROMPT_TOKENS, ModelInput
 from anchor_align_ros.inference.streams import Overlapped
+from anchor_align_ros.model.blocks import compile_blocks
 from anchor_align_ros.model.bridge_head import BridgeHead
 from anchor_align_ros.model.config import ModelConfig
+from anchor_align_ros.model.qwen import QwenLayer
 from anchor_align_ros.model.vla import AnchorAlignModel
 
 # Prompts are padded to a multiple of these, so that only a few shapes ever occur.
@@ -34,13 +36,16 @@ def plain_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dty
     return partial(_run_one_by_one, model, device, 1)
 
 
-def tuned_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dtype) -> Runner:
-    model.eval()
+def tuned_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dtype, compiled: bool = False) -> Runner:
+    for layer in [module for module in model.eval().modules() if isinstance(module, QwenLayer)]:
+        _join_projections(layer)
     if isinstance(model.head, BridgeHead):
         _place(model.head.start, _CPU, torch.float32)
         model.head.add_module("start", _Constant(model.head.start()))
     if device.type == "cuda":
         _place(model, device, dtype)
+        if compiled:
+            compile_blocks(model)
         return GraphRunner(Overlapped(model, device), model.config, device, CudaCapture(device))
     if dtype == torch.bfloat16 and has_bfloat16(device):
         pack_linears(model, dtype)
@@ -48,6 +53,16 @@ def tuned_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dty
         widen_linears(model)
     _place(model, device, dtype)
     return partial(_run_one_by_one, model, device, CPU_BUCKET_TOKENS)
+
+
+def _join_projections(layer: QwenLayer) -> None:
+    """One product then gives queries, keys and values."""
+    joined, parts = layer.q_proj, (layer.q_proj, layer.k_proj, layer.v_proj)
+    joined.weight, joined.bias = (
+        nn.Parameter(torch.cat([getattr(part, name) for part in parts])) for name in ("weight", "bias")
+    )
+    del layer.k_proj, layer.v_proj
+    layer.qkv = lambda normed: layer.q_proj(normed)  # type: ignore[method-assign]
 
 
 class _Constant(nn.Module):

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 
@@ -17,8 +16,7 @@ class HiddenStates:
 
 def take_positions(states: Tensor, positions: Tensor) -> Tensor:
     """(batch, positions, width) at each sample's own (batch, count) positions."""
-    samples = torch.arange(len(states), device=states.device)[:, None]
-    return states[samples, positions]
+    return states.gather(1, positions[..., None].expand(-1, -1, states.shape[-1]))
 
 
 class Backbone(nn.Module, ABC):

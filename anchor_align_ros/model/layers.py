@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 
@@ -18,3 +19,9 @@ def split_heads(tokens: Tensor, heads: int) -> Tensor:
 
 def join_heads(tokens: Tensor) -> Tensor:
     return tokens.transpose(1, 2).flatten(2)
+
+
+def rotate(tokens: Tensor, cos: Tensor, signed_sin: Tensor, partner_distance: int) -> Tensor:
+    """RoPE. The tables broadcast to `tokens`, whose channels pair up with those at that distance."""
+    partners = tokens.unflatten(-1, (-1, 2, partner_distance)).flip(-2).flatten(-3)
+    return torch.addcmul(tokens * cos, partners, signed_sin)

@@ -23,8 +23,9 @@ class PrismaticBackbone(Backbone):
         self.action_queries = small_embedding(config.action_queries, width)
 
     def forward(self, frames: Tensor, prompt_ids: Tensor, prompt_lengths: Tensor) -> HiddenStates:
-        patches = self.embed_frames(frames)
-        text = self._embed_prompt_and_queries(prompt_ids, prompt_lengths).to(patches.dtype)
+        dtype = self.language.norm.weight.dtype
+        patches = self.embed_frames(frames).to(dtype)
+        text = self._embed_prompt_and_queries(prompt_ids, prompt_lengths).to(dtype)
 
         # The released heads were trained on slices that start one place early: the task slice has the first
         # token but not the last patch, and the action slice has the last prompt token but not the last query.

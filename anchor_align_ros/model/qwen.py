@@ -5,14 +5,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from anchor_align_ros.model.config import LanguageConfig
-from anchor_align_ros.model.layers import join_heads, split_heads
+from anchor_align_ros.model.layers import join_heads, rotate
 
 
 class QwenLayer(nn.Module):
     def __init__(self, config: LanguageConfig):
         super().__init__()
         self.heads, self.key_value_heads = config.heads, config.key_value_heads
-        key_value_width = config.width // config.heads * config.key_value_heads
+        self.head_size = config.width // config.heads
+        key_value_width = self.head_size * config.key_value_heads
         self.input_layernorm = nn.RMSNorm(config.width, config.norm_epsilon)
         self.q_proj = nn.Linear(config.width, config.width)
         self.k_proj = nn.Linear(config.width, key_value_width)
@@ -23,20 +24,17 @@ class QwenLayer(nn.Module):
         self.up_proj = nn.Linear(config.width, config.mlp_width, bias=False)
         self.down_proj = nn.Linear(config.mlp_width, config.width, bias=False)
 
+    def qkv(self, normed: Tensor) -> Tensor:
+        return torch.cat([self.q_proj(normed), self.k_proj(normed), self.v_proj(normed)], dim=-1)
+
     def forward(self, states: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
-        normed = self.input_layernorm(states)
-        query = _rotate(split_heads(self.q_proj(normed), self.heads), cos, signed_sin)
-        key = _rotate(split_heads(self.k_proj(normed), self.key_value_heads), cos, signed_sin)
-        value = split_heads(self.v_proj(normed), self.key_value_heads)
-        attended = F.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)
+        heads = self.qkv(self.input_layernorm(states)).unflatten(-1, (-1, self.head_size))
+        turning, value = heads.split([self.heads + self.key_value_heads, self.key_value_heads], dim=2)
+        query, key = rotate(turning, cos, signed_sin, self.head_size // 2).transpose(1, 2).split(self.heads, dim=1)
+        attended = F.scaled_dot_product_attention(query, key, value.transpose(1, 2), is_causal=True, enable_gqa=True)
         states = states + self.o_proj(join_heads(attended))
         normed = self.post_attention_layernorm(states)
         return states + self.down_proj(self.gate(normed) * self.up_proj(normed))
-
-
-def _rotate(heads: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
-    """RoPE, in which a channel's partner is half a head away."""
-    return torch.addcmul(heads * cos, heads.roll(heads.shape[-1] // 2, dims=-1), signed_sin)
 
 
 class Qwen(nn.Module):
@@ -53,8 +51,8 @@ class Qwen(nn.Module):
 
     def forward(self, states: Tensor) -> list[Tensor]:
         """Embeddings (batch, positions, width) to each layer's output. The last one alone is normalised."""
-        angles = torch.arange(states.shape[1], device=states.device)[:, None] * self.frequencies
-        cos = angles.cos().repeat(1, 2).to(states.dtype)
+        angles = torch.arange(states.shape[1], device=states.device)[:, None, None] * self.frequencies
+        cos = angles.cos().repeat(1, 1, 2).to(states.dtype)
         signed_sin = torch.cat([-angles.sin(), angles.sin()], dim=-1).to(states.dtype)
         outputs = []
         for layer in self.layers:

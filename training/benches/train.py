@@ -20,9 +20,10 @@ from anchor_align_ros.model.checkpoint import Checkpoint
 from anchor_align_ros.model.config import ModelConfig
 from anchor_align_ros.model.tokenizer import SYSTEM_TURN, ChatTokenizer
 from training.trainer.feed import StepData
-from training.trainer.learner import Learner, Objective
+from training.trainer.learner import Learner
 from training.trainer.losses import Totals
 from training.trainer.machine import open_accelerator
+from training.trainer.objective import Objective
 from training.trainer.recipe import FAST, Recipe, load_recipe
 from training.trainer.samples import Batch
 from training.trainer.start import DIRECTION
@@ -65,7 +66,7 @@ def measure_setting(recipe: Recipe, is_plain: bool, size: int, steps: int, confi
     torch.manual_seed(recipe.seed)  # the adapters' start
     teacher = copy.deepcopy(student.model.backbone) if is_plain else None
     objective = Objective(student, teacher, recipe, choose_dtype(recipe.precision, accelerator.device))
-    learner, data = Learner(objective, recipe, accelerator, fused=not is_plain), _random_step(student, size)
+    learner, data = Learner(objective, recipe, accelerator, is_tuned=not is_plain), _random_step(student, size)
     times_s, losses = [], []
     for step in range(1 + steps):
         started_s = time.perf_counter()
@@ -88,6 +89,7 @@ def _random_step(student: Checkpoint, size: int) -> StepData:
         actions=2 * torch.rand(size, config.chunk_steps, config.action_size) - 1,
         directions=torch.arange(size) % len(DIRECTION.words),
         telling_ids=torch.tensor([ids] * size),
+        goals=torch.zeros(size, config.state_size),
     )
     return StepData([batch], Totals(size, size * len(ids), size))
 

@@ -14,11 +14,11 @@ NO_TOKEN = -1
 
 
 class Totals(NamedTuple):
-    """Counted over a whole step."""
+    """Counted over a whole step. A CUDA graph takes them as tensors."""
 
-    samples: int
-    prompt_tokens: int
-    labels: int
+    samples: int | Tensor
+    prompt_tokens: int | Tensor
+    labels: int | Tensor  # at least 1, because it divides
 
 
 def action_loss(predicted: Tensor, true: Tensor, totals: Totals) -> Tensor:
@@ -42,7 +42,7 @@ def anchor_loss(student: HiddenStates, teacher: HiddenStates, totals: Totals) ->
 def align_loss(logits: Tensor, directions: Tensor, word_ids: Tensor, totals: Totals) -> Tensor:
     """Cross-entropy over the whole vocabulary, among the samples that move. It is 0 if none does."""
     entropies = F.cross_entropy(logits.float(), word_ids[directions], reduction="none")
-    return torch.where(directions != NO_DIRECTION, entropies, 0).sum() / max(totals.labels, 1)
+    return torch.where(directions != NO_DIRECTION, entropies, 0).sum() / totals.labels
 
 
 def recall_loss(backbone: Backbone, states: HiddenStates, telling_ids: Tensor, totals: Totals) -> Tensor:
@@ -55,3 +55,12 @@ def recall_loss(backbone: Backbone, states: HiddenStates, telling_ids: Tensor, t
     is_telling = telling_ids != NO_TOKEN
     sums = torch.where(is_telling, surprises.gather(1, telling_ids.clamp(min=0)), 0).sum(dim=1)
     return (sums / is_telling.sum(dim=1).clamp(min=1)).sum() / totals.samples
+
+
+def goal_loss(states: HiddenStates, goals: Tensor, totals: Totals) -> Tensor:
+    """L1 for the last layer's queries to hold, in their first channels, the state in which a gripper next acts.
+
+    Few actions depend on which object is meant, but every step on the way to it has this goal.
+    """
+    queries = take_positions(states.layers[-1], states.action_positions).float()
+    return (queries.mean(dim=1)[:, : goals.shape[1]] - goals).abs().mean(dim=1).sum() / totals.samples

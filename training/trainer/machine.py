@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
-from accelerate.utils import DistributedDataParallelKwargs, DistributedType
+from accelerate.utils import DistributedType
 
 from anchor_align_ros.errors import InputError, unknown
 from anchor_align_ros.inference.hardware import choose_device
@@ -33,7 +33,6 @@ def open_accelerator(recipe: Recipe, out: Path | None = None) -> Accelerator:
         dynamo_backend="no",
         log_with=list(recipe.trackers) or None,
         project_dir=out,
-        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True)],
     )
     if accelerator.distributed_type not in _DATA_PARALLEL:
         raise InputError(f"accelerate is set up for {accelerator.distributed_type.value}. Use plain multi-GPU.")

@@ -66,6 +66,7 @@ class Recipe(_Settings):
     anchor_weight: Weight = 0.1
     align_weight: Weight = 0.02
     recall_weight: Weight = 0
+    goal_weight: Weight = 0
     anchor_to: Literal["base", "start"] = "base"
     tune: Literal["lora", "all"] = "lora"
     lora_rank: Count = Field(default=64, le=1024)
@@ -115,10 +116,9 @@ class Recipe(_Settings):
     @property
     def loss_weights(self) -> dict[str, float]:
         """Of those that the run has."""
-        weights = {"anchor": self.anchor_weight * self.anchors, "align": self.align_weight * self.aligns}
-        return {
-            name: weight for name, weight in {"action": 1, **weights, "recall": self.recall_weight}.items() if weight
-        }
+        weights = {"action": 1, "anchor": self.anchor_weight * self.anchors, "align": self.align_weight * self.aligns}
+        weights |= {"recall": self.recall_weight, "goal": self.goal_weight}
+        return {name: weight for name, weight in weights.items() if weight}
 
     @property
     def has_adapters(self) -> bool:

@@ -22,8 +22,9 @@ from training.files import write_json, writing
 from training.trainer.corpus import Corpus, read_corpus
 from training.trainer.feed import Feed, Order, StepData
 from training.trainer.journal import Journal
-from training.trainer.learner import Learner, Objective
+from training.trainer.learner import Learner
 from training.trainer.machine import fitting_in_memory, open_accelerator
+from training.trainer.objective import Objective
 from training.trainer.recipe import Recipe
 from training.trainer.run_folder import claimed, refusal, resumed_record
 from training.trainer.samples import Samples
@@ -122,7 +123,7 @@ class Run:
             self._learner.trained[name].copy_(factor)
         if resumed:
             with reading(resumed / OPTIMISER_FILE):
-                self._learner.load_optimiser_state(read_safetensors(resumed / OPTIMISER_FILE))
+                self._learner.load_optimiser_state(read_safetensors(resumed / OPTIMISER_FILE), self._step)
 
     def _introduction(self, record: dict[str, Any]) -> str:
         recipe, learner, data, teacher = self._recipe, self._learner, record["data"], record["teacher"]

@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     actions: Tensor  # (batch, chunk steps, action size), normalised
     directions: Tensor  # indices into the direction words, or NO_DIRECTION
     telling_ids: Tensor  # the prompt, with NO_TOKEN for each token that all prompts have
+    goals: Tensor  # the normalised state in which a gripper next opens or closes, or else the episode's last
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
@@ -51,6 +52,10 @@ class Samples:
         self._telling_ids = np.where(np.isin(self._prompt_ids, shared), NO_TOKEN, self._prompt_ids)
         self._prompt_lengths = np.repeat(list(map(len, prompts)), counts)
 
+        grippers = list(checkpoint.profile.gripper_indices)
+        goals = [episode.states[_goal_steps(episode.actions[:, grippers])] for episode in episodes]
+        self._goals = np.concatenate([each[:count] for each, count in zip(goals, counts, strict=True)])
+
         self.directions = np.full(len(self), NO_DIRECTION)
         for episode, first in zip(episodes, np.cumsum([0, *counts]), strict=False):
             if (labels := direction_labels(checkpoint.profile, episode.actions, config.chunk_steps)) is not None:
@@ -61,7 +66,7 @@ class Samples:
 
     def totals(self, indices: np.ndarray) -> Totals:
         labels = np.count_nonzero(self.directions[indices] != NO_DIRECTION)
-        return Totals(len(indices), int(self._prompt_lengths[indices].sum()), int(labels))
+        return Totals(len(indices), int(self._prompt_lengths[indices].sum()), max(int(labels), 1))
 
     def batch(self, indices: np.ndarray, randoms: Sequence[np.random.Generator] | None = None) -> Batch:
         """Each of `randoms` draws one sample's augmentation. Without them, frames are as a policy sees them."""
@@ -77,6 +82,7 @@ class Samples:
             self._statistics.action.normalise(chunks).astype(np.float32),
             self.directions[indices],
             self._telling_ids[self.episode_of[indices]],
+            self._statistics.proprio.normalise(self._goals[indices]).astype(np.float32),
         )
         return Batch(*map(torch.from_numpy, arrays))
 
@@ -93,3 +99,9 @@ class Samples:
                 Augmentation.draw(random)(resample.resize(frame).numpy()) if random else resample(frame).numpy()
             )
         return frames
+
+
+def _goal_steps(openings: np.ndarray) -> np.ndarray:
+    """For each step, the first later one at which a gripper passes half open, or else the last."""
+    changes = np.flatnonzero(np.diff(openings > 0.5, axis=0).any(axis=1)) + 1
+    return np.append(changes, len(openings) - 1)[np.searchsorted(changes, np.arange(len(openings)), side="right")]

@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from anchor_align_ros.errors import CheckpointError, InputError
-from anchor_align_ros.inference.inputs import question
 from anchor_align_ros.model.base_vlm import PRISMATIC_REPOSITORY, find_prismatic, load_prismatic
 from anchor_align_ros.model.checkpoint import Checkpoint, DirectionConvention
-from anchor_align_ros.model.config import LanguageConfig, ModelConfig, TowerConfig
+from anchor_align_ros.model.config import ModelConfig
 from anchor_align_ros.model.interfaces import Backbone
 from anchor_align_ros.model.loading import ALL_FILES, checkpoint_folder, is_own_layout, load_checkpoint
 from anchor_align_ros.model.own_layout import Adapters, load_unmerged, read_description
@@ -20,7 +19,8 @@ from anchor_align_ros.model.tokenizer import ChatTokenizer
 from anchor_align_ros.model.vla import AnchorAlignModel
 from training.directions import DIRECTION_WORDS
 from training.trainer.corpus import Corpus
-from training.trainer.recipe import BASE, SCRATCH, Recipe, SmallModel
+from training.trainer.recipe import BASE, SCRATCH, Recipe
+from training.trainer.scratch import initialise, small_model
 
 DIRECTION = DirectionConvention(words=DIRECTION_WORDS, labels="real_motion", read_out="last_prompt_token")
 
@@ -38,7 +38,7 @@ class Start:
 def open_start(recipe: Recipe, corpus: Corpus) -> Start:
     if recipe.start == SCRATCH:
         assert recipe.model is not None
-        return _from_scratch(recipe.model, corpus)
+        return Start(*small_model(recipe.model, corpus), tensors={}, base=None)
     if recipe.start == BASE:
         return _open_base(recipe.base or PRISMATIC_REPOSITORY)
     if find_prismatic(recipe.start):
@@ -81,20 +81,6 @@ def _open_base(name: str) -> Start:
     return replace(start, tensors=backbone, base=recorded, is_base=True)
 
 
-def _from_scratch(sizes: SmallModel, corpus: Corpus) -> Start:
-    questions = sorted({question(episode.instruction) for episode in corpus.episodes})
-    tokenizer = ChatTokenizer.learnt_from([*questions, *DIRECTION_WORDS], system_turn=None)
-    width, heads = sizes.width, sizes.heads
-    config = ModelConfig(
-        towers=(TowerConfig(width, sizes.tower_depth, heads, mlp_width=2 * width, patch_px=sizes.patch_px),),
-        language=LanguageConfig(width, sizes.depth, heads, heads, mlp_width=2 * width, vocabulary=tokenizer.size),
-        image_px=sizes.image_px,
-        action_queries=sizes.action_queries,
-        head_heads=heads,
-    )
-    return Start(config, tokenizer, {}, base=None)
-
-
 def make_student(start: Start, recipe: Recipe, corpus: Corpus, say: Callable[[str], None]) -> Checkpoint:
     """Sized for the data, whose own statistics replace any that the start had."""
     profile = corpus.profile
@@ -114,9 +100,8 @@ def make_student(start: Start, recipe: Recipe, corpus: Corpus, say: Callable[[st
         say(f"The data's state or action size is not the start's, so these start afresh: {', '.join(sorted(misfits))}.")
     kept = {name: start.tensors[name] for name, layer in layer_of.items() if layer not in misfits}
     model.load_state_dict(kept, strict=False, assign=True)
-    for name, parameter in model.head.named_parameters():
-        if not start.tensors and name.endswith("gating_factor"):
-            parameter.data.fill_(1)  # a shut gate spares a pretrained backbone, and only blinds a new one
+    if not start.tensors:
+        initialise(model)
     direction = DIRECTION if recipe.aligns else None
     return Checkpoint(model, start.tokenizer, corpus.statistics, corpus.name, profile, direction)
 

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from anchor_align_ros.model.checkpoint import Checkpoint
 from training.directions import NO_DIRECTION, direction_labels
-from training.trainer.learner import Learner, Outputs
+from training.trainer.learner import Learner
+from training.trainer.objective import Outputs
 from training.trainer.recipe import Recipe
 from training.trainer.samples import Samples
 
@@ -28,7 +29,7 @@ class Validation:
     def measure(self) -> dict[str, float]:
         has_teacher, true = self._learner.objective.has_teacher, self._samples.directions[self._indices]
         outputs, _ = self._run(self._indices, has_teacher)
-        action, anchor, align, _ = outputs.losses.tolist()
+        action, anchor, align, *_ = outputs.losses.tolist()
         figures = {"action": action} | ({"drift": anchor} if has_teacher else {})
         if not np.isfinite(action):
             return figures

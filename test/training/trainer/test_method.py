@@ -15,9 +15,10 @@ from anchor_align_ros.model.own_layout import Adapters
 from training.directions import DIRECTION_WORDS, NO_DIRECTION
 from training.trainer.corpus import read_corpus
 from training.trainer.feed import StepData
-from training.trainer.learner import Learner, Objective, learning_rate
+from training.trainer.learner import Learner, learning_rate
 from training.trainer.losses import Totals, anchor_loss
 from training.trainer.machine import open_accelerator
+from training.trainer.objective import Objective
 from training.trainer.run import train
 from training.trainer.samples import Samples
 from training.trainer.saving import save_step
@@ -48,7 +49,7 @@ def losses_by_formula(rig, batch):
     """Sample by sample, without padding, in float64, and against a real copy of the base."""
     model, errors, squares, entropies = rig.student.model.eval(), [], [], []
     output_layer = rig.base.language.embed_tokens.weight.double().numpy()
-    for frames, ids, length, state, actions, direction, _ in zip(*batch, strict=True):
+    for frames, ids, length, state, actions, direction, *_ in zip(*batch, strict=True):
         inputs = frames[None], ids[None, :length], length[None]
         errors.append(np.abs(model(*inputs, state[None])[0].double().numpy() - actions.numpy()))
         ours, theirs = (torch.cat(each(*inputs).layers).double().numpy() for each in (model.backbone, rig.base))
@@ -76,7 +77,7 @@ def test_each_loss_and_their_sum_follow_the_formulas(base, data):
 
 @torch.no_grad()
 def test_the_recall_loss_asks_the_queries_for_the_words_that_set_an_instruction_apart(data):
-    rig = Rig(scratch_recipe(data, recall_weight=0.5))
+    rig = Rig(scratch_recipe(data, recall_weight=0.5, goal_weight=0))
     batch, backbone = rig.samples.batch(MOVING_AND_STILL[:2]), rig.student.model.backbone
     states, table = backbone(*batch[:3]), backbone.language.embed_tokens.weight.numpy()
     surprises = []
@@ -129,7 +130,7 @@ def test_base_weights_never_change_and_every_linear_layer_but_the_output_is_adap
 
 def test_a_batch_with_no_direction_trains_normally(base, data):
     rig = Rig(lora_recipe(base, data, learning_rate=3e-3, head_noise=False))
-    assert rig.samples.totals(STILL).labels == 0
+    assert (rig.samples.directions[STILL] == NO_DIRECTION).all()
     first, _, last = rig.steps(3, STILL)
     assert first["align"] == last["align"] == 0
     assert last["action"] < first["action"]

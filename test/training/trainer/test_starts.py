@@ -19,7 +19,16 @@ from training.trainer.export import export_checkpoint
 from training.trainer.run import train
 
 from small_checkpoint import images
-from training_rig import INSTRUCTIONS, SIZE_PX, lora_recipe, metrics, prismatic_parts, write_base, write_data
+from training_rig import (
+    INSTRUCTIONS,
+    SIZE_PX,
+    lora_recipe,
+    metrics,
+    prismatic_parts,
+    trained_weights,
+    write_base,
+    write_data,
+)
 
 
 def actions_of(checkpoint):
