@@ -5,9 +5,10 @@ model: {image_px: 96, patch_px: 16, width: 64, heads: 4, tower_depth: 1, depth: 
 tune: all
 method: align
 recall_weight: 0.02
-goal_weight: 1
+goal_weight: 2
+opening_weight: 12
 head_noise: false
-steps: 18000
+steps: 12000
 batch_size: 32
 learning_rate: 1.5e-3
 schedule: cosine

@@ -2,7 +2,7 @@
 other workers, processes or micro-batches, sees the very same ones."""
 
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -12,11 +12,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.signals import STOP_SIGNALS
+from training.trainer.corpus import Corpus
 from training.trainer.losses import Totals
 from training.trainer.recipe import Recipe
 from training.trainer.samples import Batch, Samples
 
 _ORDER, _AUGMENTATION = range(2)  # they keep the random streams apart
+_OPENING_S = 0.5  # later, the arm's own path gives its goal away, and the instruction can be ignored
 
 
 class StepData(NamedTuple):
@@ -27,22 +29,28 @@ class StepData(NamedTuple):
 
 
 class Order:
-    """An endless stream of epochs. Each holds a dataset's samples as often as its weight says, shuffled."""
+    """An endless stream of epochs. Each holds every sample as often as its weight says, shuffled."""
 
-    def __init__(self, sizes: Sequence[int], weights: Sequence[float], seed: int):
-        self._sizes, self._seed = sizes, seed
-        self._draws = [max(round(size * weight), 1) for size, weight in zip(sizes, weights, strict=True)]
-        self.epoch_size = sum(self._draws)
+    def __init__(self, weights: np.ndarray, seed: int):
+        self._seed = seed
+        groups = {float(weight): np.flatnonzero(weights == weight) for weight in np.unique(weights)}
+        self._draws = [(group, max(round(len(group) * weight), 1)) for weight, group in groups.items()]
+        self.epoch_size = sum(count for _, count in self._draws)
         self._epoch: tuple[int, np.ndarray] | None = None
 
     def __getitem__(self, position: int) -> int:
         number, place = divmod(position, self.epoch_size)
         if self._epoch is None or self._epoch[0] != number:
             random = np.random.default_rng([self._seed, _ORDER, number])
-            parts = zip(np.cumsum([0, *self._sizes]), self._sizes, self._draws, strict=False)
-            drawn = [first + np.resize(random.permutation(size), draws) for first, size, draws in parts]
+            drawn = [np.resize(random.permutation(group), count) for group, count in self._draws]
             self._epoch = number, random.permutation(np.concatenate(drawn))
         return self._epoch[1][place]
+
+
+def sample_weights(samples: Samples, corpus: Corpus, recipe: Recipe) -> np.ndarray:
+    by_episode = np.repeat(recipe.data_weights or [1.0] * len(corpus.train), list(map(len, corpus.train)))
+    is_opening = samples.step_of < _OPENING_S * corpus.profile.rate_hz
+    return by_episode[samples.episode_of] * np.where(is_opening, recipe.opening_weight, 1)
 
 
 class Feed(Dataset):

@@ -58,9 +58,9 @@ def recall_loss(backbone: Backbone, states: HiddenStates, telling_ids: Tensor, t
 
 
 def goal_loss(states: HiddenStates, goals: Tensor, totals: Totals) -> Tensor:
-    """L1 for the last layer's queries to hold, in their first channels, the state in which a gripper next acts.
+    """MSE for the last layer's queries to hold, in their first channels, the state in which a gripper next acts.
 
     Few actions depend on which object is meant, but every step on the way to it has this goal.
     """
     queries = take_positions(states.layers[-1], states.action_positions).float()
-    return (queries.mean(dim=1)[:, : goals.shape[1]] - goals).abs().mean(dim=1).sum() / totals.samples
+    return (queries.mean(dim=1)[:, : goals.shape[1]] - goals).square().mean(dim=1).sum() / totals.samples

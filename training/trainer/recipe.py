@@ -56,6 +56,7 @@ class Recipe(_Settings):
 
     data: Annotated[tuple[Name, ...], _OneOrMore] = ()
     data_weights: Annotated[tuple[Annotated[Positive, Field(le=1000)], ...], _OneOrMore] = ()
+    opening_weight: Positive = Field(default=1, le=1000)
     chunk_steps: Count = Field(default=8, le=1024)
     augment: bool = True
 

@@ -20,7 +20,7 @@ from anchor_align_ros.workers import core_count
 from training.directions import NO_DIRECTION
 from training.files import write_json, writing
 from training.trainer.corpus import Corpus, read_corpus
-from training.trainer.feed import Feed, Order, StepData
+from training.trainer.feed import Feed, Order, StepData, sample_weights
 from training.trainer.journal import Journal
 from training.trainer.learner import Learner
 from training.trainer.machine import fitting_in_memory, open_accelerator
@@ -80,8 +80,7 @@ class Run:
                 "No chunk of this data has a direction: the arm barely moves, or the profile has joints without a "
                 "robot.model. Use --method anchor or cloning, which need none."
             )
-        sizes = [sum(len(episode) - recipe.chunk_steps + 1 for episode in part) for part in corpus.train]
-        self._order = Order(sizes, recipe.data_weights or [1] * len(sizes), recipe.seed)
+        self._order = Order(sample_weights(self._samples, corpus, recipe), recipe.seed)
 
         is_copy = teacher is not None and not (recipe.has_adapters and (start.is_base or teacher == "start"))
         dtype = choose_dtype(recipe.precision, accelerator.device)

@@ -42,7 +42,7 @@ class Samples:
         self._image_px, self._chunk_steps, self._statistics = config.image_px, config.chunk_steps, statistics
         counts = [len(episode) - config.chunk_steps + 1 for episode in episodes]
         self.episode_of = np.repeat(np.arange(len(episodes)), counts)
-        self._step_of = np.concatenate([np.arange(count) for count in counts])
+        self.step_of = np.concatenate([np.arange(count) for count in counts])
 
         encoder = InputEncoder(self._cameras, config.image_px, checkpoint.tokenizer, statistics.proprio)
         prompts = [encoder.prompt_ids(episode.instruction) for episode in episodes]
@@ -70,7 +70,7 @@ class Samples:
 
     def batch(self, indices: np.ndarray, randoms: Sequence[np.random.Generator] | None = None) -> Batch:
         """Each of `randoms` draws one sample's augmentation. Without them, frames are as a policy sees them."""
-        places = [(self._episodes[self.episode_of[index]], self._step_of[index]) for index in indices]
+        places = [(self._episodes[self.episode_of[index]], self.step_of[index]) for index in indices]
         frames = [self._frames(*place, randoms[row] if randoms else None) for row, place in enumerate(places)]
         states = np.array([episode.states[step] for episode, step in places])
         chunks = np.array([episode.actions[step : step + self._chunk_steps] for episode, step in places])

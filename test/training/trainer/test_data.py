@@ -12,7 +12,7 @@ from anchor_align_ros.inference.inputs import InputEncoder
 from training.directions import NO_DIRECTION
 from training.trainer.augmentation import Augmentation
 from training.trainer.corpus import read_corpus
-from training.trainer.feed import Feed, Order
+from training.trainer.feed import Feed, Order, sample_weights
 from training.trainer.samples import Samples
 from training.trainer.start import make_student, open_start
 
@@ -62,19 +62,28 @@ def test_statistics_leave_out_held_out_episodes_and_do_not_blow_up_a_still_chann
 
 
 def test_each_epoch_draws_every_sample_as_often_as_its_datasets_weight():
-    order = Order([4, 6, 10], [2, 1, 0.5], seed=1)
+    order = Order(weights := np.repeat([2, 1, 0.5], [4, 6, 10]), seed=1)
     first, second = ([order[19 * epoch + place] for place in range(19)] for epoch in range(2))
     for epoch in (first, second):
         counts = Counter(epoch)
         assert [counts[index] for index in range(10)] == [2] * 4 + [1] * 6
         assert sum(index >= 10 for index in counts) == 5
     assert first != second
-    assert Order([4, 6, 10], [2, 1, 0.5], seed=1)[19] == second[0]
+    assert Order(weights, seed=1)[19] == second[0]
+
+
+def test_an_episodes_first_half_second_and_its_dataset_each_have_a_weight(data):
+    recipe = scratch_recipe(data, opening_weight=10, chunk_steps=6)
+    recipe = recipe.model_copy(update={"data": recipe.data * 2, "data_weights": (3, 1)})
+    corpus = read_corpus(recipe.data, 6)
+    student = make_student(open_start(recipe, corpus), recipe, corpus, print)
+    weights = sample_weights(Samples([*corpus.train[0], *corpus.train[1]], student), corpus, recipe)
+    assert weights.tolist() == ([30] * 5 + [3] * 2) * 4 + ([10] * 5 + [1] * 2) * 4
 
 
 def test_workers_give_the_same_augmented_batches_and_report_a_damaged_frame(tmp_path):
     samples, *_ = samples_of(data := write_data(tmp_path / "data"))
-    feed = Feed(samples, Order([len(samples)], [1], 0), scratch_recipe(data, augment=True))
+    feed = Feed(samples, Order(np.ones(len(samples)), 0), scratch_recipe(data, augment=True))
     here, there = ([step.batches[0].frames for step in feed.steps(range(3), workers, CPU)] for workers in (0, 1))
     torch.testing.assert_close(here, there)
     plain = samples.batch(np.arange(len(samples))).frames
