@@ -35,7 +35,7 @@ demo: env
 
 # Records, converts and trains the demo policy anew, in about an hour on two cores. It resumes if it is stopped.
 demo-policy: env
-	$(BIN)/anchor-align record --sim --profile config/demo/recording.yaml --episodes 900 --image-size 96 --noise 0.1 \
+	$(BIN)/anchor-align record --sim --profile config/demo/recording.yaml --episodes 700 --image-size 96 --noise 0.1 \
 		--out $(DEMO_RUN)/bags
 	test -d $(DEMO_RUN)/data/xarm7 || $(BIN)/anchor-align convert $(DEMO_RUN)/bags --profile xarm7 --image-size 96 \
 		--val-share 0.03 --out $(DEMO_RUN)/data

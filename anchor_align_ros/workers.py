@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar, cast
 
 from anchor_align_ros.errors import AnchorAlignError
@@ -16,6 +17,9 @@ from anchor_align_ros.signals import was_interrupted
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+# Python's own default starts each worker afresh, and these need what their parent has loaded.
+FORKING = multiprocessing.get_context("fork")
 
 
 class WorkerDied(AnchorAlignError):
@@ -32,12 +36,12 @@ def run_in_processes(
     """Gives each as it ends. An error of ours that a job raises is raised here, and ends the others."""
     gc.freeze()  # or each worker's first collection would copy every page that it shares with this process
     waiting = iter(jobs)
-    running: dict[Connection, tuple[Job, multiprocessing.Process]] = {}
+    running: dict[Connection, tuple[Job, BaseProcess]] = {}
     try:
         while True:
             for job in islice(waiting, count - len(running)):
                 receiver, sender = multiprocessing.Pipe(duplex=False)
-                process = multiprocessing.Process(target=_serve, args=(work, job, sender), daemon=True)
+                process = FORKING.Process(target=_serve, args=(work, job, sender), daemon=True)
                 with closing(sender):
                     process.start()
                 running[receiver] = job, process
@@ -54,9 +58,10 @@ def run_in_processes(
         for _, process in running.values():
             process.kill()
             process.join()
+        gc.unfreeze()
 
 
-def _answer(receiver: Connection, process: multiprocessing.Process) -> Any:
+def _answer(receiver: Connection, process: BaseProcess) -> Any:
     try:
         with receiver:
             answer = receiver.recv()

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.signals import STOP_SIGNALS
+from anchor_align_ros.workers import FORKING
 from training.trainer.corpus import Corpus
 from training.trainer.losses import Totals
 from training.trainer.recipe import Recipe
@@ -78,6 +79,7 @@ class Feed(Dataset):
             batch_size=None,
             sampler=steps,
             num_workers=workers,
+            multiprocessing_context=FORKING if workers else None,
             pin_memory=device.type == "cuda",
             worker_init_fn=_leave_stopping_to_the_parent,
         )
