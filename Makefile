@@ -1,20 +1,23 @@
-PYTHON ?= python3
 DEMO_RUN := runs/demo-policy
 BIN := .venv/bin
 PYTEST := scripts/loopback-only $(BIN)/python -m pytest
 
-.PHONY: env oracle test lint demo demo-policy
+.PHONY: env libero oracle test lint demo demo-policy
 
 env:
-	@PYTHON="$(PYTHON)" scripts/make-env
+	@scripts/make-env
+
+libero:
+	@scripts/make-libero-env
 
 # TFDS as OpenVLA pins it, for the tests that compare with it. It needs Python 3.11.
 oracle:
-	@test -x .venv-tfds/bin/python || "$(PYTHON)" -m venv .venv-tfds
+	@test -x .venv-tfds/bin/python || "$${PYTHON:-$$(scripts/find-python 3.11)}" -m venv .venv-tfds
 	.venv-tfds/bin/python -m pip install --quiet --requirement requirements/tfds.txt
 
 # Graphs that run in wall time get the machine to themselves.
 test: env
+	@PYTHON= scripts/make-libero-env || echo "The tests that need LIBERO will be skipped."
 ifdef PYTEST_ARGS
 	$(PYTEST) $(PYTEST_ARGS)
 else

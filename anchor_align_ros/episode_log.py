@@ -10,6 +10,33 @@ from typing import Any
 from anchor_align_ros.errors import InputError
 
 FORMAT_VERSION = 1
+_FIELDS = {"task": int, "episode": int, "seed": int, "instruction": str, "success": bool}
+
+
+def parse_record(text: bytes, source: str) -> dict[str, Any]:
+    try:
+        record = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{source} is not JSON ({error}). Mend it, or remove it.") from None
+    if not isinstance(record, dict) or record.get("format_version") != FORMAT_VERSION:
+        raise InputError(f"{source} does not have format version {FORMAT_VERSION}. Update anchor_align_ros.")
+    return record
+
+
+def _is_cut(last_line: bytes) -> bool:
+    """By a full disk or a power cut, in the middle of `add`."""
+    return last_line.startswith(b"{") and not last_line.rstrip().endswith(b"}")
+
+
+def read_episodes(folder: Path) -> list[dict[str, Any]]:
+    path, records = folder / "episodes.jsonl", []
+    *lines, last = (path.read_bytes() if path.exists() else b"").split(b"\n")
+    for number, line in enumerate(lines if _is_cut(last) else [*lines, last], 1):
+        if line.strip():
+            records.append(record := parse_record(line, source := f"Line {number} of {path}"))
+            if wrong := [key for key, kind in _FIELDS.items() if not isinstance(record.get(key), kind)]:
+                raise InputError(f"{source} has no valid {wrong[0]!r}. Mend it, or remove it.")
+    return records
 
 
 class EpisodeLog:
@@ -26,8 +53,12 @@ class EpisodeLog:
         self._file.seek(0)
         earlier = self._file.read()
         self.count = sum(bool(line.strip()) for line in earlier.splitlines())
-        if earlier and not earlier.endswith(b"\n"):  # as an editor may save it
-            self._file.write(b"\n")
+        if earlier and not earlier.endswith(b"\n"):
+            if _is_cut(last := earlier.rpartition(b"\n")[2]):
+                self._file.truncate(len(earlier) - len(last))
+                self.count -= 1
+            else:  # as an editor may save it
+                self._file.write(b"\n")
 
     def add(self, record: Mapping[str, Any]) -> None:
         self._file.write(json.dumps({"format_version": FORMAT_VERSION, **record}).encode() + b"\n")

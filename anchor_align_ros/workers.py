@@ -10,13 +10,10 @@ from contextlib import closing
 from itertools import islice
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from anchor_align_ros.errors import AnchorAlignError
 from anchor_align_ros.signals import was_interrupted
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 # Python's own default starts each worker afresh, and these need what their parent has loaded.
 FORKING = multiprocessing.get_context("fork")
@@ -26,11 +23,17 @@ class WorkerDied(AnchorAlignError):
     """A job's process ended without an answer."""
 
 
+def how_it_ended(status: int, when: str = "") -> str:
+    """The end of a sentence about a process."""
+    cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    return f"{cause}{when}." + (" Check that the machine has enough memory." if status == -signal.SIGKILL else "")
+
+
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_in_processes(
+def run_in_processes[Job, Result](
     work: Callable[[Job], Result], jobs: Iterable[Job], count: int
 ) -> Iterator[tuple[Job, Result | WorkerDied]]:
     """Gives each as it ends. An error of ours that a job raises is raised here, and ends the others."""
@@ -67,10 +70,7 @@ def _answer(receiver: Connection, process: BaseProcess) -> Any:
             answer = receiver.recv()
     except EOFError:
         process.join()
-        status = process.exitcode or 0
-        hint = " Check that the machine has enough memory." if status == -signal.SIGKILL else ""
-        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        return WorkerDied(f"Its process {cause}.{hint}")
+        return WorkerDied(f"Its process {how_it_ended(process.exitcode or 0)}")
     process.join()
     return answer
 

@@ -18,6 +18,7 @@ MAX_STEPS, RUN_ON_STEPS = 280, 8
 
 def play(folder):
     from sim_bridge.libero import axis_angle, import_libero
+
     from sim_bridge.libero_expert import LiberoExpert
 
     import_libero()

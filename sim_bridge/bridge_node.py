@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
@@ -31,20 +31,24 @@ from anchor_align_ros.observation.streams import NS_PER_S, stamp_ns_of
 from sim_bridge.graph import BRIDGE_NODE
 from sim_bridge.loop import evaluate
 from sim_bridge.options import EvalOptions, Plan
+from sim_bridge.simulators.episode import Query
 
 # Long enough for a failing policy node's own error to end the graph first.
 _ABSENCE_GRACE_S = 5.0
 
 
 class RosLink:
-    """Reaches the policy through its topics. Simulated time stands still while it waits."""
+    """Reaches the policy through its topics. Simulated time stands still while it waits. Workers take turns."""
+
+    via = "ros"
 
     def __init__(self, node: Node, plan: Plan):
-        self.details: dict[str, str] = {}
+        self._details: dict[str, str] = {}
+        self._instruction: str | None = None
         self._node, self._timeout_s = node, plan.options.policy_timeout_s
         self._profile = profile = plan.profile
         self._step_ns = round(NS_PER_S / profile.rate_hz)
-        self._episode_start_ns = self._chunk_end_ns = 0
+        self._chunk_end_ns = 0
         self._chunk: JointTrajectory | None = None
         self._policy_name = node.resolve_topic_name(POLICY_NODE, only_expand=True)
         self._policy_is_active = False
@@ -60,19 +64,27 @@ class RosLink:
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
 
-    def begin_episode(self, instruction: str) -> None:
+    def details(self) -> dict[str, str]:
         self._wait("appear", self._set_parameters.service_is_ready, self._timeout_s, must_exist=False)
         # Loading may include a long download, so only the node's absence ends this wait.
         self._wait("load", lambda: self._policy_is_active, math.inf)
+        return self._details
+
+    def answer(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        return [self._ask(*query[:3]) for query in queries]
+
+    def _instruct(self, instruction: str) -> None:
         change = Parameter("instruction", value=instruction).to_parameter_msg()
         reply = self._set_parameters.call_async(SetParameters.Request(parameters=[change]))
         self._wait("take the instruction", reply.done, self._timeout_s)
         if not (result := reply.result().results[0]).successful:
             raise InputError(result.reason)
-        self._episode_start_ns = self._chunk_end_ns + self._step_ns
+        self._instruction = instruction
 
-    def query(self, images: Mapping[str, np.ndarray], channels: Mapping[str, float], step: int) -> np.ndarray:
-        stamp_ns = self._episode_start_ns + step * self._step_ns
+    def _ask(self, images: Mapping[str, np.ndarray], channels: Mapping[str, float], instruction: str) -> np.ndarray:
+        if instruction != self._instruction:
+            self._instruct(instruction)
+        stamp_ns = self._chunk_end_ns + self._step_ns
         self._clock.publish(Clock(clock=time_message(stamp_ns)))
         self._state.publish(joint_state_message(channels, stamp_ns))
         for camera, publisher in self._cameras.items():
@@ -92,7 +104,7 @@ class RosLink:
             if status.name == self._policy_name and not self._policy_is_active:
                 facts = facts_of(status)
                 self._policy_is_active = facts.get("state") == "active"
-                self.details = {
+                self._details = {
                     key.removeprefix(DETAIL_PREFIX): value
                     for key, value in facts.items()
                     if key.startswith(DETAIL_PREFIX)
@@ -118,7 +130,7 @@ def main() -> None:
     with ros_node(lambda: Node(BRIDGE_NODE)) as node:
         declare_parameters(node, EvalOptions, read_only=True)
         plan = Plan.of(read_parameters(node, EvalOptions))
-        evaluate(plan, RosLink(node, plan), via="ros")
+        evaluate(plan, RosLink(node, plan))
 
 
 if __name__ == "__main__":

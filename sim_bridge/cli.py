@@ -1,5 +1,7 @@
-"""`anchor-align eval` and `demo`."""
+"""`anchor-align eval`, `report`, `compare` and `demo`."""
 
+import json
+import os
 import time
 from enum import StrEnum
 from pathlib import Path
@@ -16,6 +18,7 @@ from anchor_align_ros.nodes.robot_options import RobotOptions
 from anchor_align_ros.nodes.supervisor import run_graph
 from sim_bridge.graph import evaluation_graph
 from sim_bridge.options import EvalOptions, Plan
+from sim_bridge.suites import benchmark_names
 
 _option = option_maker(PolicyOptions, EvalOptions)
 _robot_option = option_maker(RobotOptions)
@@ -28,37 +31,73 @@ class Via(StrEnum):
 
 def evaluate(
     checkpoint: str = _option("checkpoint"),
-    benchmark: str = _option("benchmark"),
+    benchmark: str = typer.Option(help="Such as libero_spatial, or several with commas. SUITE_all is the paper's row."),
     out: str = _option("out"),
     tasks: str | None = _option("tasks"),
     episodes: int | None = _option("episodes"),
-    seed: int = _option("seed"),
+    seed: str = _option("seed"),
     max_steps: int | None = _option("max_steps"),
+    protocol: str = _option("protocol"),
     profile: str | None = _option("profile"),
     latency_ms: float | None = _option("latency_ms"),
     via: Annotated[Via, typer.Option(help="Reach the policy through ROS nodes, or call it directly.")] = Via.ROS,
+    workers: int | None = _option("workers"),
+    batch_size: Annotated[int, typer.Option(min=1, help="With --via direct: the most queries in one batch.")] = 32,
+    ray: str | None = _option("ray"),
+    simulator_python: str | None = _option("simulator_python"),
     device: str = _option("device"),
     precision: str = _option("precision"),
     statistics_key: str | None = _option("statistics_key"),
+    simulator_timeout_s: float = _option("simulator_timeout_s"),
     policy_timeout_s: float = _option("policy_timeout_s"),
 ) -> None:
-    """Score a checkpoint on a simulated benchmark."""
-    given = locals()
-    with validating("Options"):
-        policy, evaluation = PolicyOptions.pick(given), EvalOptions.pick(given)
-    if via == Via.ROS:
-        run_graph(evaluation_graph(policy, evaluation))
-    else:
-        _evaluate_directly(policy, Plan.of(evaluation))
-
-
-def _evaluate_directly(options: PolicyOptions, plan: Plan) -> None:
+    """Score a checkpoint on simulated benchmarks."""
+    given = dict(locals())
     with needs_extra("sim"):
-        from sim_bridge import loop, results
+        from sim_bridge import links, loop, results
+        from sim_bridge.reports.pages import write_reports
 
-    results.check_unused(plan.options.out)
-    policy = open_policy(options, plan.profile, plan.options.benchmark)
-    loop.evaluate(plan, loop.DirectLink(policy, plan.profile), via=Via.DIRECT.value)
+    names = benchmark_names(benchmark)
+    folders = {name: out if len(names) == 1 else os.path.join(out, name) for name in names}
+    with validating("Options"):
+        options = PolicyOptions.pick(given)
+        plans = [Plan.of(EvalOptions.pick(given | {"benchmark": name, "out": folders[name]})) for name in names]
+    resolved = [results.check_resumable(plan) for plan in plans]
+    for done, plan in enumerate(plans, 1):
+        if via == Via.ROS:
+            run_graph(evaluation_graph(options, plan.options))
+        else:
+            policy = open_policy(options, plan.profile, plan.benchmark.statistics_name)
+            loop.evaluate(plan, links.DirectLink(policy, plan.profile, batch_size))
+            del policy  # before the next one loads
+        if len(plans) > 1:
+            write_reports(resolved[0].parent, resolved[:done])
+    if len(plans) > 1:
+        print(f"The report of all is {resolved[0].parent / 'report.html'}")
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(help="Folders that `eval` wrote.")],
+    out: Annotated[Path, typer.Option(help="The folder for report.html and the tables.")],
+) -> None:
+    """Put several evaluations into one page and one table."""
+    from sim_bridge.reports.pages import write_reports
+
+    write_reports(out.expanduser(), folders)
+    print(f"The report is {out / 'report.html'}")
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(help="The --out folder of `eval`, or of robot trials.")],
+    b: Annotated[Path, typer.Argument(help="Another.")],
+    unpaired: Annotated[bool, typer.Option("--unpaired", help="The two did not meet the same scenes.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Test whether B succeeds more often than A, episode against episode."""
+    from sim_bridge.reports import comparison
+
+    figures = comparison.compare(a, b, not unpaired)
+    print(json.dumps(figures, indent=2) if as_json else comparison.format_comparison(figures))
 
 
 def demo(

@@ -6,7 +6,7 @@ import numpy as np
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.robot.profile import Profile
-from sim_bridge.libero import SCENE_CHANNELS
+from sim_bridge.simulators.libero import SCENE_CHANNELS
 
 CHUNK_STEPS = 8
 _METRES_PER_UNIT_STEP = 0.0125  # how far the controller really moves for an action of 1

@@ -1,84 +1,153 @@
-"""The one evaluation loop, whichever way the policy is reached."""
+"""The one evaluation loop: workers play episodes, and whichever are waiting get the policy's answers together."""
 
-import hashlib
-from collections.abc import Callable, Mapping
-from itertools import product
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from anchor_align_ros.errors import InputError
-from anchor_align_ros.inference.chunk_policy import ChunkPolicy
-from anchor_align_ros.robot.profile import Profile
-from sim_bridge.benchmark import Episode
+from anchor_align_ros.errors import AnchorAlignError, InputError, needs_extra
+from anchor_align_ros.workers import core_count
+from sim_bridge.jobs import ATTEMPTS, Job, Jobs
+from sim_bridge.links import PolicyLink
 from sim_bridge.options import Plan
+from sim_bridge.processes import LocalWorker, SimulatorLost, Worker, simulator_python
 from sim_bridge.progress import EvalProgress
-from sim_bridge.results import ResultsFolder, Rollout
+from sim_bridge.results import ResultsFolder
+from sim_bridge.simulators.episode import Query
+from sim_bridge.simulators.worker import FINISHED, QUERY, READY
+from sim_bridge.video import Images
+
+_MAX_DEFAULT_WORKERS = 8  # a LIBERO worker takes 2 GB
+_START_TIMEOUT_S = 3600  # a first start may download assets, or draw CALVIN's chains
+_ERRORS_IN_A_ROW = 5
 
 
-class PolicyLink(Protocol):
-    details: dict[str, str]  # complete once an episode has begun
-
-    def begin_episode(self, instruction: str) -> None:
-        """Returns when the policy has taken the instruction."""
-
-    def query(self, images: Mapping[str, np.ndarray], channels: Mapping[str, float], step: int) -> np.ndarray:
-        """The chunk for the observation that was made after `step` steps of this episode."""
-
-
-class DirectLink:
-    def __init__(self, policy: ChunkPolicy, profile: Profile):
-        self.details = policy.details
-        self._policy = policy
-        self._channels = profile.sensor_channels + policy.extra_channels
-        self._instruction = ""
-
-    def begin_episode(self, instruction: str) -> None:
-        self._instruction = instruction
-
-    def query(self, images: Mapping[str, np.ndarray], channels: Mapping[str, float], step: int) -> np.ndarray:
-        return self._policy.predict(images, np.array([channels[name] for name in self._channels]), self._instruction)
-
-
-def evaluate(plan: Plan, link: PolicyLink, via: str) -> None:
-    """Saves each episode as it ends. An error stops the run, and is never counted as a failed task."""
-    with ResultsFolder(plan, via) as results, EvalProgress(plan) as progress:
-        for task, index in product(plan.tasks, range(plan.episodes_per_task)):
-            progress.begin_episode(task, index)
-            with plan.benchmark.start(task, index, plan.options.seed) as episode:
-                rollout = run_episode(episode, link, plan.profile, plan.max_steps, progress.show_step)
-            results.add(task, index, rollout, link.details)
-            progress.end_episode(rollout.success, rollout.steps, rollout.fault)
+def evaluate(plan: Plan, link: PolicyLink) -> dict[str, Any]:
+    """Saves each episode as it ends, and gives the summary. No error is ever counted as a failed task."""
+    with ResultsFolder(plan, link.via) as results, _workers(plan) as (new_worker, count):
+        jobs = Jobs(job for job in plan.jobs if job not in results)
+        with EvalProgress(plan, len(jobs)) as progress, closing(Loop(plan, link, results, jobs, progress)) as loop:
+            loop.run(new_worker, max(min(count, len(jobs)), 1))
     print(results.headline(), flush=True)
+    if errors := (summary := results.summary())["errors"]:
+        raise AnchorAlignError(
+            f"{len(errors)} of the episodes ended in an error, and are not counted. The same command tries them again. "
+            f"The first: {errors[0]['cause']}"
+        )
+    return summary
 
 
-def run_episode(
-    episode: Episode, link: PolicyLink, profile: Profile, max_steps: int, show_step: Callable[[int], None]
-) -> Rollout:
-    """Renders only what the next query shows."""
-    trajectory = hashlib.sha256()
+@contextmanager
+def _workers(plan: Plan) -> Iterator[tuple[Callable[[], Worker], int]]:
+    options = plan.options
+    if options.ray:
+        with needs_extra("ray"):
+            from sim_bridge.ray_workers import ray_workers
+        with ray_workers(plan) as (new_worker, cores):
+            yield new_worker, options.workers or cores
+        return
+    count = options.workers or min(max(core_count() // 2, 1), _MAX_DEFAULT_WORKERS)
+    python = simulator_python(options.simulator_python, plan.benchmark.environment)
+    yield lambda: LocalWorker(python, max(core_count() // count, 1)), count
 
-    def record(action: np.ndarray) -> None:
-        channels = episode.channels()
-        state = [channels[name] for name in profile.sensor_channels]
-        trajectory.update(np.concatenate([action, state]).astype("<f8").tobytes())
 
-    link.begin_episode(episode.instruction)
-    record(np.empty(0))
-    frames, steps, success = {}, 0, False
-    while steps < max_steps and not (success or episode.fault):
-        frames[steps] = episode.images()
-        chunk = link.query(frames[steps], episode.channels(), steps)
-        if not np.isfinite(chunk).all():
-            raise InputError("The policy sent NaN or infinite actions. Check its checkpoint.")
-        actions = episode.schedule(chunk, link.details)
-        next_query = steps + len(actions)
-        for action in actions[: max_steps - steps]:
-            steps += 1
-            success = episode.step(action, render=steps == next_query and steps < max_steps)
-            record(action)
-            if success or episode.fault:
-                break
-        show_step(steps)
-    digest = trajectory.hexdigest()
-    return Rollout(episode.instruction, episode.environment_seed, success, steps, digest, frames, episode.fault)
+@dataclass(eq=False)
+class _Lane:
+    worker: Worker
+    job: Job | None = None  # None while its simulator starts
+    frames: dict[int, Images] = field(default_factory=dict)
+
+
+class Loop:
+    def __init__(self, plan: Plan, link: PolicyLink, results: ResultsFolder, jobs: Jobs, progress: EvalProgress):
+        self._plan, self._link, self._results, self._jobs, self._progress = plan, link, results, jobs, progress
+        self._lanes: list[_Lane] = []
+        self._awaited: dict[Future[Any], _Lane] = {}
+        self._failed_starts = self._errors_in_a_row = 0
+
+    def run(self, new_worker: Callable[[], Worker], count: int) -> None:
+        self._new_worker = new_worker
+        for _ in range(count):
+            self._add_lane()
+        self._policy = self._link.details()
+        while self._jobs or any(lane.job for lane in self._lanes) or not self._results.has_begun:
+            asking = {}
+            for reply in wait(self._awaited, return_when=FIRST_COMPLETED).done:
+                if query := self._take(lane := self._awaited.pop(reply), reply):
+                    asking[lane] = query
+            for lane, chunk in zip(asking, self._link.answer(list(asking.values())), strict=True):
+                if not np.isfinite(chunk).all():
+                    raise InputError("The policy sent NaN or infinite actions. Check its checkpoint.")
+                self._send(lane, chunk)
+
+    def close(self) -> None:
+        for lane in list(self._lanes):
+            self._drop(lane)
+
+    def _take(self, lane: _Lane, reply: Future[Any]) -> Query | None:
+        try:
+            kind, content = reply.result()
+        except SimulatorLost as error:
+            self._replace(lane, str(error))
+            return None
+        if kind == READY:
+            self._failed_starts = 0
+            self._results.begin(self._policy, versions=content)
+        elif lane.job is None:
+            raise AnchorAlignError(content["cause"])
+        elif kind == QUERY:
+            query = Query(*content)
+            lane.frames[query.step] = query.images
+            self._progress.show_step(lane.job, query.step)
+            return query
+        ended, frames = lane.job, lane.frames
+        self._next_job(lane)  # first, so that it plays while the last is saved
+        if ended and kind == FINISHED:
+            self._errors_in_a_row = 0
+            self._results.add(ended, content, frames)
+            self._progress.end_episode(ended, content)
+        elif ended:
+            self._results.add_missing(ended, **content)
+            self._progress.skip_episode(ended, f"missing. {content['cause']}")
+        return None
+
+    def _next_job(self, lane: _Lane) -> None:
+        plan, loaded = self._plan, [each.job.task if each.job else None for each in self._lanes]
+        lane.job, lane.frames = self._jobs.take(lane.job.task if lane.job else None, loaded), {}
+        if lane.job is None:
+            self._drop(lane)
+            return
+        start = (lane.job.task, lane.job.episode, plan.environment_seed(lane.job))
+        rules = {"policy": self._policy, "hashed_channels": plan.profile.sensor_channels, "max_steps": plan.max_steps}
+        self._send(lane, {"start": start, **rules})
+
+    def _replace(self, lane: _Lane, cause: str) -> None:
+        self._drop(lane)
+        if lane.job is None:
+            self._failed_starts += 1
+            if self._failed_starts >= ATTEMPTS + len(self._lanes):
+                raise AnchorAlignError(f"The simulator does not start. {cause}")
+        elif self._jobs.retry(lane.job):
+            self._progress.note(lane.job, f"{cause} Trying again.")
+        else:
+            self._results.add_error(lane.job, cause)
+            self._progress.skip_episode(lane.job, f"an error. {cause}")
+            self._errors_in_a_row += 1
+            if self._errors_in_a_row == _ERRORS_IN_A_ROW:
+                raise AnchorAlignError(f"{_ERRORS_IN_A_ROW} episodes in a row ended in an error. The last: {cause}")
+        if self._jobs or not self._results.has_begun:
+            self._add_lane()
+
+    def _add_lane(self) -> None:
+        self._lanes.append(lane := _Lane(self._new_worker()))
+        self._send(lane, (self._plan.benchmark.adapter, self._plan.benchmark.arguments), _START_TIMEOUT_S)
+
+    def _send(self, lane: _Lane, message: Any, timeout_s: float | None = None) -> None:
+        self._awaited[lane.worker.send(message, timeout_s or self._plan.options.simulator_timeout_s)] = lane
+
+    def _drop(self, lane: _Lane) -> None:
+        self._lanes.remove(lane)
+        lane.worker.close()

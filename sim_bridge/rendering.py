@@ -1,30 +1,23 @@
 """Imports MuJoCo with a renderer that needs no screen."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from anchor_align_ros.errors import AnchorAlignError, needs_extra
 
 
-@contextmanager
-def importing_simulator(name: str, extra: str) -> Iterator[None]:
+def import_mujoco() -> Any:
     os.environ.setdefault("MUJOCO_GL", "osmesa")
     # triton, which CUDA builds of torch load when they please, crashes if it comes after Mesa.
     with suppress(ModuleNotFoundError):
         import_module("triton")
     try:
-        with needs_extra(extra):
-            yield
+        with needs_extra("sim"):
+            return import_module("mujoco")
     except (AttributeError, ImportError, RuntimeError) as error:  # how PyOpenGL and MuJoCo report a renderer
         raise AnchorAlignError(
-            f"{name} does not import with MUJOCO_GL={os.environ['MUJOCO_GL']} ({error}). "
+            f"MuJoCo does not import with MUJOCO_GL={os.environ['MUJOCO_GL']} ({error}). "
             "Run `make env`, which installs libosmesa6, libgl1 and libglib2.0-0, and leave MUJOCO_GL unset."
         ) from error
-
-
-def import_mujoco() -> Any:
-    with importing_simulator("MuJoCo", "sim"):
-        return import_module("mujoco")

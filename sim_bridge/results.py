@@ -1,133 +1,131 @@
-"""An evaluation's folder: episodes.jsonl, summary.json, report.html and a video for each episode."""
+"""An evaluation's folder: its settings, each episode and its video, and the reports."""
 
-import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+import time
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-import jinja2
-
-from anchor_align_ros.episode_log import FORMAT_VERSION, EpisodeLog
+from anchor_align_ros.episode_log import FORMAT_VERSION, EpisodeLog, read_episodes
 from anchor_align_ros.errors import InputError
+from sim_bridge.files import SETTINGS_FILE, SUMMARY_FILE, read_versioned, replacing, write_json
+from sim_bridge.jobs import Job
 from sim_bridge.options import Plan
+from sim_bridge.reports.pages import write_reports
+from sim_bridge.reports.summary import headline, summarise
 from sim_bridge.video import Frames, write_video
 
-_TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+_FREE_ON_RESUME = {"checkpoint", "device"}  # the checkpoint may move, because its hash is compared
+_REPORT_PERIOD_S = 30
 
 
-@dataclass(frozen=True)
-class Rollout:
-    instruction: str
-    environment_seed: int
-    success: bool
-    steps: int
-    trajectory_sha256: str
-    frames: Frames
-    fault: str | None
+def _settings_of(plan: Plan) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "benchmark": plan.options.benchmark,
+        "protocol": plan.options.protocol,
+        "task_numbers": sorted(plan.tasks),
+        "episodes_per_task": plan.episodes_per_task,
+        "seeds": sorted(plan.seeds),
+        "max_steps": plan.max_steps,
+        "profile": plan.profile.name,
+        "profile_sha256": plan.profile_sha256,
+        "latency_ms": plan.options.latency_ms,
+    }
 
 
-def check_unused(out: str) -> Path:
-    folder = Path(os.path.expanduser(out))
+def check_resumable(plan: Plan) -> Path:
+    """As far as that is known before the policy and the simulator start."""
+    folder = Path(os.path.expanduser(plan.options.out))
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the results.")
-    for path in (folder / "episodes.jsonl", folder / "summary.json", folder / "report.html"):
-        if path.exists() and path.stat().st_size:
-            raise InputError(f"{path} already holds results. Name another folder, or remove them.")
+    if read_episodes(folder) and (folder / SETTINGS_FILE).exists():
+        _check_same(folder, read_versioned(folder / SETTINGS_FILE), _settings_of(plan))
+    elif not (folder / SETTINGS_FILE).exists():
+        for path in (folder / "episodes.jsonl", folder / SUMMARY_FILE, folder / "report.html"):
+            if path.exists() and path.stat().st_size:
+                raise InputError(f"{path} already holds results. Name another folder, or remove them.")
     return folder
 
 
+def _check_same(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    for key, value in now.items():
+        if isinstance(value, dict):
+            _check_same(folder, before.get(key, {}), value)
+        elif key not in _FREE_ON_RESUME and before.get(key) != value:
+            raise InputError(
+                f"{folder} holds results with {key} = {str(before.get(key))[:70]}, and this run has {str(value)[:70]}. "
+                "Name another folder."
+            )
+
+
 class ResultsFolder:
-    """Whenever the run stops, the folder holds every finished episode and a summary that says so."""
+    """Whenever the run stops, the folder holds every finished episode."""
 
     def __init__(self, plan: Plan, via: str):
-        self._plan, self._via = plan, via
-        self._folder = check_unused(plan.options.out)
-        self._episodes: list[dict[str, Any]] = []
+        self._plan, self._via, self._folder = plan, via, check_resumable(plan)
+        self._settings: dict[str, Any] = {}
+        self._errors: list[dict[str, Any]] = []
+        self._missing: list[dict[str, Any]] = []
+        self._reported_s = time.monotonic()
 
     def __enter__(self) -> Self:
         (self._folder / "videos").mkdir(parents=True, exist_ok=True)
         self._log = EpisodeLog(self._folder)
+        self._episodes = {
+            Job(each["task"], each["seed"], each["episode"]): each for each in read_episodes(self._folder)
+        }
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._log.close()
+        try:
+            if self.has_begun:
+                self._report()
+        finally:
+            self._log.close()
 
-    def add(self, task: int, episode: int, rollout: Rollout, policy: Mapping[str, str]) -> None:
-        video = f"videos/task{task:02d}_episode{episode:02d}.mp4"
-        with _replacing(self._folder / video) as draft:
-            write_video(draft, rollout.frames, rollout.steps, self._plan.profile.rate_hz)
-        record = {
-            "task": task,
-            "episode": episode,
-            "seed": self._plan.options.seed,
-            "environment_seed": rollout.environment_seed,
-            "instruction": rollout.instruction,
-            "success": rollout.success,
-            "steps": rollout.steps,
-            "trajectory_sha256": rollout.trajectory_sha256,
-            "fault": rollout.fault,
-            "video": video,
-        }
+    def __contains__(self, job: Job) -> bool:
+        return job in self._episodes
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._settings)
+
+    def begin(self, policy: Mapping[str, str], versions: Mapping[str, str]) -> None:
+        """For each worker, since those of a cluster may differ."""
+        all_versions = {"anchor_align_ros": version("anchor_align_ros"), **versions}
+        settings = _settings_of(self._plan) | {"policy": dict(policy), "versions": all_versions}
+        if self._episodes or self.has_begun:
+            _check_same(self._folder, read_versioned(self._folder / SETTINGS_FILE), settings)
+        else:
+            write_json(self._folder / SETTINGS_FILE, settings)
+        self._settings = settings
+
+    def add(self, job: Job, rollout: Mapping[str, Any], frames: Frames) -> None:
+        video = f"videos/task{job.task:02d}_episode{job.episode:02d}_seed{job.seed}.mp4"
+        with replacing(self._folder / video) as draft:
+            write_video(draft, frames, rollout["steps"], self._plan.profile.rate_hz)
+        record = {**job._asdict(), "environment_seed": self._plan.environment_seed(job), **rollout, "video": video}
         self._log.add(record)
-        self._episodes.append(record)
+        self._episodes[job] = record
+        if time.monotonic() - self._reported_s > _REPORT_PERIOD_S:
+            self._report()
 
-        summary = self._summary(policy)
-        report = _TEMPLATES.get_template("report.html").render(summary=summary, episodes=self._episodes)
-        for name, text in (("summary.json", json.dumps(summary, indent=2) + "\n"), ("report.html", report)):
-            with _replacing(self._folder / name) as draft:
-                draft.write_text(text, encoding="utf-8")
+    def add_error(self, job: Job, cause: str) -> None:
+        self._errors.append(job._asdict() | {"cause": cause})
+
+    def add_missing(self, job: Job, cause: str, category: str | None) -> None:
+        self._missing.append(job._asdict() | {"cause": cause, "category": category})
+
+    def summary(self) -> dict[str, Any]:
+        episodes = [self._episodes[job] for job in sorted(self._plan.jobs) if job in self._episodes]
+        return self._settings | {"via": self._via} | summarise(self._plan, episodes, self._errors, self._missing)
 
     def headline(self) -> str:
-        score = _score(self._episodes)
-        return (
-            f"{self._plan.options.benchmark}: {score['successes']} of {score['episodes']} episodes solved "
-            f"({score['success_rate']:.1%}). Results are in {self._folder}"
-        )
+        return f"{headline(self.summary())} Results are in {self._folder}"
 
-    @cached_property
-    def _versions(self) -> dict[str, str]:
-        return {"anchor_align_ros": version("anchor_align_ros")} | self._plan.benchmark.versions()
-
-    def _summary(self, policy: Mapping[str, str]) -> dict[str, Any]:
-        by_task: dict[int, list[dict[str, Any]]] = {}
-        for record in self._episodes:
-            by_task.setdefault(record["task"], []).append(record)
-        return {
-            "format_version": FORMAT_VERSION,
-            "benchmark": self._plan.options.benchmark,
-            "complete": len(self._episodes) == self._plan.episode_count,
-            "planned_episodes": self._plan.episode_count,
-            **_score(self._episodes),
-            "tasks": [
-                {"task": task, "instruction": records[0]["instruction"], **_score(records)}
-                for task, records in by_task.items()
-            ],
-            "seed": self._plan.options.seed,
-            "max_steps": self._plan.max_steps,
-            "profile": self._plan.profile.name,
-            "latency_ms": self._plan.options.latency_ms,
-            "via": self._via,
-            "policy": dict(policy),
-            "versions": self._versions,
-        }
-
-
-def _score(records: list[dict[str, Any]]) -> dict[str, Any]:
-    successes = sum(record["success"] for record in records)
-    return {"episodes": len(records), "successes": successes, "success_rate": successes / len(records)}
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Gives a path to write to, which takes `path`'s place only when it is whole."""
-    draft = path.with_name(f".{path.name}.part")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    def _report(self) -> None:
+        write_json(self._folder / SUMMARY_FILE, self.summary())
+        write_reports(self._folder, [self._folder])
+        self._reported_s = time.monotonic()

@@ -5,15 +5,19 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from anchor_align_ros.errors import InputError
+from anchor_align_ros.errors import AnchorAlignError, InputError
+from anchor_align_ros.robot.profile import RobotProfile
 from anchor_align_ros.robot.profile_files import load_robot_profile
-from sim_bridge.benchmark import environment_seed
+from sim_bridge.benchmark import Benchmark
+from sim_bridge.rendering import import_mujoco
+from sim_bridge.simulators.episode import Episode, Simulator, Unavailable
 
 if TYPE_CHECKING:
+    from sim_bridge.options import EvalOptions
     from sim_bridge.twins.cell import Cell
     from sim_bridge.twins.world import Cameras
 
@@ -21,38 +25,50 @@ PROFILES = {"xarm7_tabletop": ("xarm7", "xarm7"), "yam_tabletop": ("yam_bimanual
 TIME_LIMIT_S = 20
 
 
-class Tabletop:
-    task_count = 1
-    default_episodes, episodes_per_task = 20, 1000
+def tabletop(options: "EvalOptions") -> Benchmark:
+    default_profile, model = PROFILES[options.benchmark]
+    profile = load_robot_profile(profile_name := options.profile or default_profile)
+    if profile.robot.model is None or profile.robot.model.name != model:
+        raise InputError(f"{options.benchmark} needs a profile for the arm model {model!r}, such as {default_profile}.")
+    return Benchmark(
+        adapter=f"{__name__}:{Tabletop.__name__}",
+        arguments={"profile": profile.model_dump(mode="json"), "latency_s": (options.latency_ms or 0) / 1000},
+        profile_name=profile_name,
+        task_count=1,
+        default_episodes=20,
+        episodes_per_task=1000,
+        max_steps=round(TIME_LIMIT_S * profile.rate_hz),
+        statistics_name=profile.name,
+    )
 
-    def __init__(self, name: str, profile: str | None = None, latency_ms: float | None = None):
-        default_profile, model = PROFILES[name]
-        self.profile_name, self._latency_s = profile or default_profile, (latency_ms or 0) / 1000
-        self._profile = load_robot_profile(self.profile_name)
-        if self._profile.robot.model is None or self._profile.robot.model.name != model:
-            raise InputError(f"{name} needs a profile for the arm model {model!r}, such as {default_profile}.")
-        self.max_steps = round(TIME_LIMIT_S * self._profile.rate_hz)
+
+class Tabletop(Simulator):
+    def __init__(self, profile: dict[str, Any], latency_s: float):
+        self._profile, self._latency_s = RobotProfile.model_validate(profile), latency_s
+        try:
+            import_mujoco()
+        except AnchorAlignError as error:
+            raise Unavailable(str(error)) from error
 
     @contextmanager
-    def start(self, task: int, episode: int, seed: int) -> Iterator["TabletopEpisode"]:
+    def start(self, task: int, episode: int, environment_seed: int) -> Iterator["TabletopEpisode"]:
         from sim_bridge.twins.cell import Cell
         from sim_bridge.twins.world import Cameras
 
-        layout_seed = environment_seed(seed, task, episode)
-        cell = Cell(self._profile, layout_seed)
+        cell = Cell(self._profile, environment_seed)
         with closing(Cameras(cell.twin.world)) as cameras:
-            yield TabletopEpisode(cell, cameras, layout_seed, self._latency_s)
+            yield TabletopEpisode(cell, cameras, self._latency_s)
 
     def versions(self) -> dict[str, str]:
         return {"mujoco": version("mujoco"), "renderer": os.environ["MUJOCO_GL"]}
 
 
-class TabletopEpisode:
+class TabletopEpisode(Episode):
     """The arm goes on moving while a chunk is on its way, as it would beside a real model."""
 
-    def __init__(self, cell: "Cell", cameras: "Cameras | None", layout_seed: int, latency_s: float):
+    def __init__(self, cell: "Cell", cameras: "Cameras | None", latency_s: float):
         self._cell, self._cameras, self._latency_s = cell, cameras, latency_s
-        self.instruction, self.environment_seed = cell.twin.world.layout.instruction, layout_seed
+        self.instruction = cell.twin.world.layout.instruction
         cell.connect()
         cell.enable()
         self._steps, self._started_s = 0, cell.clock.steady_s()

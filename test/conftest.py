@@ -34,6 +34,11 @@ def tfds_python():
 
 
 @pytest.fixture(scope="session")
+def libero_python():
+    return _needed(REPOSITORY / ".venv-libero/bin/python", "LIBERO is not installed: run `make libero`")
+
+
+@pytest.fixture(scope="session")
 def fixtures():
     """The authors' outputs, which are too large for the repository."""
     return _beside_the_repository("fixtures")

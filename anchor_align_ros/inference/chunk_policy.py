@@ -1,6 +1,6 @@
 """What the policy node and the evaluation loop ask of a policy, trained or scripted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +9,8 @@ from anchor_align_ros.errors import InputError, needs_extra
 from anchor_align_ros.inference.options import EXPERT, PolicyOptions
 from anchor_align_ros.plugins import load_plugin
 from anchor_align_ros.robot.profile import Profile, RobotProfile
+
+Query = tuple[Mapping[str, np.ndarray], np.ndarray, str]  # the arguments of `predict`
 
 
 class ChunkPolicy(Protocol):
@@ -22,6 +24,13 @@ class ChunkPolicy(Protocol):
         """(chunk steps, the profile's action channels)."""
 
 
+def predict_all(policy: ChunkPolicy, queries: Sequence[Query]) -> list[np.ndarray]:
+    """Together, if it has a `predict_batch`."""
+    if predict_batch := getattr(policy, "predict_batch", None):
+        return list(predict_batch(queries))
+    return [policy.predict(*query) for query in queries]
+
+
 def open_policy(options: PolicyOptions, profile: Profile, benchmark: str | None = None) -> ChunkPolicy:
     """Loads a policy, and refuses one that was trained for another meaning than `profile`'s."""
     policy: ChunkPolicy
@@ -33,8 +42,12 @@ def open_policy(options: PolicyOptions, profile: Profile, benchmark: str | None 
     else:
         with needs_extra("policy"):
             from anchor_align_ros.inference.policy import Policy
+            from anchor_align_ros.model.loading import checkpoint_folder, checkpoint_sha256
 
-        policy = Policy.load(options.checkpoint, options.device, options.precision, options.statistics_key, benchmark)
+        folder = checkpoint_folder(options.checkpoint)  # once, since a run may save a newer one meanwhile
+        policy = Policy.load(folder, options.device, options.precision, options.statistics_key, benchmark)
+        if benchmark:
+            policy.details["checkpoint_sha256"] = checkpoint_sha256(folder)
         profile.check_same_meaning(policy.profile)
         assert policy.profile is not None
         action_source = policy.profile.action.source

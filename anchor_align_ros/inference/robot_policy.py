@@ -1,18 +1,15 @@
 """Puts a policy between a robot's raw readings and a chunk of absolute targets."""
 
 import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from anchor_align_ros.errors import InputError
+from anchor_align_ros.inference.chunk_policy import ChunkPolicy, Query, predict_all
 from anchor_align_ros.names import COMMAND_PREFIX
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 from anchor_align_ros.robot.profile import RobotProfile
-
-if TYPE_CHECKING:
-    from anchor_align_ros.inference.chunk_policy import ChunkPolicy
 
 
 def command_readings(arms: ActionSpace, commanded: ArmState) -> dict[str, float]:
@@ -24,7 +21,7 @@ def command_readings(arms: ActionSpace, commanded: ArmState) -> dict[str, float]
 class RobotPolicy:
     """Deltas that were learnt from commands accumulate from the commanded pose, and others from the measured one."""
 
-    def __init__(self, policy: "ChunkPolicy", profile: RobotProfile, action_source: str):
+    def __init__(self, policy: ChunkPolicy, profile: RobotProfile, action_source: str):
         self._policy, self._arms = policy, ActionSpace(profile)
         self._sizes = np.cumsum([len(profile.sensor_channels), len(policy.extra_channels)])
         self.model_s = 0.0  # the wrapped policy's share of the last query
@@ -36,11 +33,18 @@ class RobotPolicy:
         self._policy.check_instruction(instruction)
 
     def predict(self, images: Mapping[str, np.ndarray], state: np.ndarray, instruction: str) -> np.ndarray:
-        readings, extras, command = np.split(state, self._sizes)
-        if not np.isfinite(command).all():
-            raise InputError("The arm node's command is NaN or infinite. Check its publisher.")
-        measured = self._arms.measure(readings)
-        policy_state, started_s = np.append(self._arms.state_vector(measured), extras), time.monotonic()
-        actions = self._policy.predict(images, policy_state, instruction)
+        return self.predict_batch([(images, state, instruction)])[0]
+
+    def predict_batch(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        inputs, origins = [], []
+        for images, state, instruction in queries:
+            readings, extras, command = np.split(state, self._sizes)
+            if not np.isfinite(command).all():
+                raise InputError("The arm node's command is NaN or infinite. Check its publisher.")
+            measured = self._arms.measure(readings)
+            inputs.append((images, np.append(self._arms.state_vector(measured), extras), instruction))
+            origins.append(self._arms.path_of(command) if len(command) else measured)
+        started_s = time.monotonic()
+        chunks = predict_all(self._policy, inputs)
         self.model_s = time.monotonic() - started_s
-        return self._arms.targets(actions, self._arms.path_of(command) if len(command) else measured)
+        return [self._arms.targets(chunk, origin) for chunk, origin in zip(chunks, origins, strict=True)]

@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from pydantic import TypeAdapter
@@ -13,8 +12,6 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from anchor_align_ros.errors import CheckpointError, InputError, validating
-
-Schema = TypeVar("Schema")
 
 
 @contextmanager
@@ -33,7 +30,7 @@ def reading(path: Path) -> Iterator[None]:
         raise CheckpointError(f"{path} is cut off or damaged ({cause}). Copy or download it again.") from error
 
 
-def read_json(path: Path, schema: type[Schema]) -> Schema:
+def read_json[Schema](path: Path, schema: type[Schema]) -> Schema:
     with reading(path), validating(str(path)):
         return TypeAdapter(schema).validate_json(path.read_text(encoding="utf-8-sig"))
 

@@ -1,5 +1,6 @@
 """Opens a checkpoint by any of its names, in either layout."""
 
+import hashlib
 from pathlib import Path
 
 from anchor_align_ros.errors import CheckpointError
@@ -33,6 +34,15 @@ def checkpoint_folder(name: str | Path, files: tuple[str, ...] = NEEDED_FILES) -
     if not (saved := saved_steps(folder)) and (folder / RUN_FILE).exists():
         raise CheckpointError(f"The run in {folder} has saved no checkpoint yet.")
     return saved[-1] if saved else folder
+
+
+def checkpoint_sha256(folder: Path) -> str:
+    """Of the files that actions depend on, wherever the folder lies."""
+    whole = hashlib.sha256()
+    for path in sorted({path for pattern in NEEDED_FILES for path in folder.glob(pattern)}):
+        with path.open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
 
 
 def is_own_layout(folder: Path) -> bool:

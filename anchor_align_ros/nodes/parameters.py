@@ -1,7 +1,7 @@
 """Declares and reads a node's ROS parameters from one typed description."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import TypeAdapter
 from rcl_interfaces.msg import ParameterDescriptor
@@ -11,8 +11,6 @@ from rclpy.parameter import Parameter
 from anchor_align_ros.errors import validating
 from anchor_align_ros.inference.options import Options
 
-OptionsType = TypeVar("OptionsType", bound=Options)
-
 
 def declare_parameters(node: Node, schema: type[Options], read_only: bool = False) -> None:
     for name, field in schema.model_fields.items():
@@ -21,7 +19,7 @@ def declare_parameters(node: Node, schema: type[Options], read_only: bool = Fals
         node.declare_parameter(name, None if field.is_required() else field.default, descriptor)
 
 
-def read_parameters(node: Node, schema: type[OptionsType]) -> OptionsType:
+def read_parameters[OptionsType: Options](node: Node, schema: type[OptionsType]) -> OptionsType:
     values = {name: node.get_parameter(name).value for name in schema.model_fields}
     with validating(f"Parameters of {node.get_name()}"):
         return schema.pick(values)

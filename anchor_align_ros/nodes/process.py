@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import rclpy
 from rclpy.node import Node
@@ -12,8 +11,6 @@ from rclpy.signals import SignalHandlerOptions
 from anchor_align_ros.errors import exit_on_error
 from anchor_align_ros.nodes.dds import image_transport_environment, remove_dead_segments
 from anchor_align_ros.signals import interrupt_on_stop_signals
-
-NodeType = TypeVar("NodeType", bound=Node)
 
 
 @contextmanager
@@ -30,7 +27,7 @@ def ros_process() -> Iterator[None]:
 
 
 @contextmanager
-def ros_node(make: Callable[[], NodeType]) -> Iterator[NodeType]:
+def ros_node[NodeType: Node](make: Callable[[], NodeType]) -> Iterator[NodeType]:
     """A process's one node."""
     with ros_process():
         node = make()

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from anchor_align_ros.errors import EXPLAINED_EXIT, GraphError, needs_extra
 from anchor_align_ros.nodes.graph import Graph
+from anchor_align_ros.workers import how_it_ended
 
 NODES_OUTPUT_FD = "ANCHOR_ALIGN_NODES_OUTPUT_FD"
 _PR_SET_PDEATHSIG = 1
@@ -77,9 +78,8 @@ def run_graph(graph: Graph) -> None:
             time.sleep(0.05)
     node, status = ended[0][0], ended[0][1].returncode
     if status != EXPLAINED_EXIT and (status != 0 or node.on_exit != "finish"):
-        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        advice = "Check that the machine has enough memory" if status == -signal.SIGKILL else "See its output above"
-        raise GraphError(f"The {node.name} node {cause} before the job was done. {advice}.")
+        advice = "" if status == -signal.SIGKILL else " See its output above."
+        raise GraphError(f"The {node.name} node {how_it_ended(status, ' before the job was done')}{advice}")
     if any(process.returncode == EXPLAINED_EXIT for _, process in watched):  # such as an arm that could not park
         sys.exit(EXPLAINED_EXIT)
 

@@ -1,4 +1,4 @@
-"""`anchor-align bench faults`, `latency` and `playback`."""
+"""`anchor-align bench faults`, `latency`, `playback` and `eval`."""
 
 import json
 from pathlib import Path
@@ -76,3 +76,20 @@ def bench_playback(
         print(
             f"{name:<16}{way['solved']:>8}{way['mean_s']:>8.2f}{way['mean_pauses']:>8.1f}{way['mean_paused_s']:>10.2f}"
         )
+
+
+def bench_eval(
+    episodes: Annotated[int, typer.Option(min=1, max=50, help="For each worker.")] = 3,
+    workers: Annotated[int | None, typer.Option(min=1, max=50, help="For the last row. Default: the cores.")] = None,
+    max_steps: Annotated[int | None, typer.Option(min=9, help="Default: LIBERO-Spatial's 220.")] = None,
+    simulator_python: Annotated[str | None, typer.Option(help="The Python of LIBERO's environment.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time LIBERO episodes with a small policy, beside a loop that resets hard and renders every step."""
+    with needs_extra("policy,sim"):
+        from sim_bridge.benches.evaluation import format_figures, measure_evaluation
+
+    figures = measure_evaluation(episodes, workers, max_steps, simulator_python)
+    print(json.dumps(figures, indent=2) if as_json else format_figures(figures))
+    if not figures["identical_trajectories"]:
+        raise typer.Exit(1)

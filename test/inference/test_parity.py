@@ -9,7 +9,7 @@ import torch
 
 from anchor_align_ros import Policy
 from anchor_align_ros.model.released import load_released
-from sim_bridge.libero import axis_angle, controller_action
+from sim_bridge.simulators.libero import axis_angle, controller_action
 
 from model_frames import prepare_frame
 

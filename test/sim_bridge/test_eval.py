@@ -17,9 +17,15 @@ REPOSITORY = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def evaluate(anchor_align, tmp_path):
+def evaluate(anchor_align, libero_python, tmp_path):
     def evaluate(checkpoint, environment=None, **options):
-        options = {"benchmark": "libero_spatial", "tasks": 0, "episodes": 1, "out": tmp_path / "out"} | options
+        options = {
+            "benchmark": "libero_spatial",
+            "tasks": 0,
+            "episodes": 1,
+            "workers": 1,
+            "out": tmp_path / "out",
+        } | options
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         return anchor_align("eval", "--checkpoint", checkpoint, *flags, **environment or {})
 
@@ -27,7 +33,8 @@ def evaluate(anchor_align, tmp_path):
 
 
 def episodes(folder):
-    return [json.loads(line) for line in (folder / "episodes.jsonl").read_text().splitlines()]
+    lines = (folder / "episodes.jsonl").read_text().splitlines()
+    return sorted(map(json.loads, lines), key=lambda each: (each["task"], each["episode"]))
 
 
 def node_process(command, module):
@@ -40,21 +47,26 @@ def wait_until_mid_episode(command):
 
 
 def test_the_scripted_expert_solves_libero_object_through_the_topics(evaluate, tmp_path):
-    out = evaluate("expert", benchmark="libero_object", episodes=10).succeed()
+    out = evaluate("expert", benchmark="libero_object", episodes=3).succeed()
     solved = sum(episode["success"] for episode in episodes(tmp_path / "out"))
-    assert solved >= 9
-    assert f"{solved} of 10 episodes solved" in out
+    assert solved == 3
+    assert f"{solved} of 3 episodes solved" in out
 
 
-def test_ros_and_direct_give_the_same_trajectories(evaluate, checkpoint, tmp_path):
-    for via in ("ros", "direct"):
-        command = evaluate(checkpoint, via=via, tasks="0,3", max_steps=20, out=tmp_path / f"by {via}: 1")
-        command.succeed()
+def test_ros_direct_workers_and_a_kill_all_give_the_same_trajectories(evaluate, checkpoint, tmp_path):
+    options = {"tasks": "0,3", "episodes": 2, "max_steps": 20, "precision": "float32"}
+    killed = evaluate(checkpoint, via="direct", out=tmp_path / "by direct: 1", **options)
+    assert any("not solved" in line for line in killed.process.stdout)
+    killed.process.kill()
+    killed.finish()
+    for via, workers in (("ros", 2), ("direct", 1)):
+        command = evaluate(checkpoint, via=via, workers=workers, out=tmp_path / f"by {via}: 1", **options)
+        assert ("done already" in command.succeed()) == (via == "direct")
         assert command.err == ""
     through_ros, direct = (episodes(tmp_path / f"by {via}: 1") for via in ("ros", "direct"))
     assert through_ros == direct
     assert len({episode["instruction"] for episode in direct}) == 2
-    assert len({episode["trajectory_sha256"] for episode in direct}) == 2
+    assert len({episode["trajectory_sha256"] for episode in direct}) == 4
     summaries = [json.loads((tmp_path / f"by {via}: 1" / "summary.json").read_text()) for via in ("ros", "direct")]
     assert summaries[0] == summaries[1] | {"via": "ros"}
     assert summaries[0]["versions"]["mujoco"] == "3.3.2"
@@ -65,7 +77,7 @@ def test_the_full_size_checkpoint_plays_through_ros(evaluate, full_checkpoint, t
     [episode] = episodes(tmp_path / "out")
     assert (episode["steps"], episode["seed"], episode["environment_seed"]) == (16, 7, 700_000)
     with av.open(tmp_path / "out" / episode["video"]) as video:
-        assert [(frame.width, frame.height) for frame in video.decode()] == [(512, 256)] * 16
+        assert [(frame.width, frame.height) for frame in video.decode()] == [(512, 256)] * 3
 
 
 @pytest.mark.parametrize(
@@ -74,6 +86,8 @@ def test_the_full_size_checkpoint_plays_through_ros(evaluate, full_checkpoint, t
         ({"benchmark": "libero_spacial"}, "Did you mean 'libero_spatial'?"),
         ({"tasks": "0,10"}, "numbers from 0 to 9"),
         ({"tasks": "-1"}, "numbers from 0 to 9"),
+        ({"seed": "7,x"}, "no seeds '7,x'"),
+        ({"simulator_python": "/nowhere"}, "/nowhere does not start"),
         ({"episodes": 51}, "50 initial states"),
         ({"episodes": 0}, "episodes: Input should be greater than 0"),
         ({"precision": "int4"}, "'float32' or 'bfloat16'"),
@@ -113,12 +127,12 @@ def test_a_node_that_dies_or_freezes_mid_episode_ends_the_run(evaluate, tmp_path
 def test_stopping_the_command_leaves_no_process(evaluate, kill, stop, status):
     command = evaluate("expert")
     wait_until_mid_episode(command)
-    assert len(command.family()) == 3
+    assert len(command.family()) == 4
     kill(command.process.pid, stop)
     assert (command.finish(), command.err) == (status, "")
 
 
-def test_the_graph_that_the_launch_file_is_told_to_run(start, tmp_path):
+def test_the_graph_that_the_launch_file_is_told_to_run(start, libero_python, tmp_path):
     describe = (sys.executable, "-m", "anchor_align_ros.nodes.describe", "sim_eval")
     arguments = json.loads(start(*describe).succeed())
     assert all(argument["description"] for argument in arguments.values())

@@ -1,109 +1,217 @@
-"""The loop and its results, on a benchmark small enough to reason about."""
+"""The loop, its workers and its results, on a benchmark small enough to reason about."""
 
+import csv
 import json
-from contextlib import nullcontext
-from dataclasses import replace
+import os
+import re
+import socket
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 
-from anchor_align_ros.errors import InputError
+from anchor_align_ros.errors import AnchorAlignError, InputError
 from anchor_align_ros.robot.profile_files import load_profile
+from sim_bridge.benchmark import Benchmark
+from sim_bridge.jobs import Job, Jobs
 from sim_bridge.loop import evaluate
 from sim_bridge.options import EvalOptions, Plan
 from sim_bridge.results import ResultsFolder
+from sim_bridge.suites import benchmark_names
 
-
-class Walk:
-    """Solved on reaching x = 10 + the episode's number."""
-
-    instruction, environment_seed, fault = "<script>walk</script>", 0, None
-
-    def __init__(self, goal):
-        self.goal, self.x = goal, 0
-
-    def images(self):
-        return dict.fromkeys(("primary", "wrist"), np.full((32, 32, 3), (int(self.x) * 20, 0, 0), np.uint8))
-
-    def channels(self):
-        return dict.fromkeys(load_profile("libero").state.channels, self.x)
-
-    def schedule(self, chunk, policy):
-        return chunk
-
-    def step(self, action, render):
-        self.x += action[0]
-        return bool(self.x >= self.goal)
-
-
-class Walks:
-    profile_name = "libero"
-
-    def start(self, task, episode, seed):
-        return nullcontext(Walk(10 + episode))
-
-    def versions(self):
-        return {"walks": "1"}
+import walks
 
 
 class Walker:
-    def __init__(self, *sideways):
-        self.details, self.sideways = {"checkpoint": "walker"}, iter(sideways)
+    via = "direct"
 
-    def begin_episode(self, instruction):
-        self.action = [1, next(self.sideways), 0, 0, 0, 0, 0]
+    def __init__(self, sideways=0, good_answers=np.inf, weights="a"):
+        self.sideways, self.good_answers, self.weights, self.batches = sideways, good_answers, weights, []
 
-    def query(self, images, channels, step):
-        return np.tile(self.action, (8, 1))
+    def details(self):
+        return {"checkpoint": f"anywhere {id(self)}", "checkpoint_sha256": self.weights}
+
+    def answer(self, queries):
+        self.batches.append(len(queries))
+        forward = 1 if sum(self.batches) <= self.good_answers else np.nan
+        return [np.tile([forward, self.sideways, 0, 0, 0, 0, 0], (8, 1)) for _ in queries]
 
 
 @pytest.fixture
-def plan(tmp_path):
-    return Plan(EvalOptions(benchmark="walks", out=str(tmp_path)), Walks(), (0,), episodes_per_task=3, max_steps=11)
+def plan(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(walks.__file__).parent), prepend=os.pathsep)
+    (tmp_path / "scripts").mkdir()
+
+    def plan(*scripts, out="out", version="1", **options):
+        for script in scripts:
+            (tmp_path / "scripts" / script).touch()
+        arguments = {"channels": load_profile("libero").state.channels, "scripts": str(tmp_path / "scripts")}
+        benchmark = Benchmark("walks:Walks", arguments | {"version": version}, "libero", 2, 3, 50, 11, "walks")
+        options = {"benchmark": "walks", "out": str(tmp_path / out), "tasks": "0", "workers": 1} | options
+        return Plan.of(EvalOptions(**options), benchmark)
+
+    return plan
 
 
-def results(folder):
-    lines = (folder / "episodes.jsonl").read_text().splitlines()
-    return [json.loads(line) for line in lines], json.loads((folder / "summary.json").read_text())
+def results(plan):
+    folder = Path(plan.options.out)
+    episodes = [json.loads(line) for line in (folder / "episodes.jsonl").read_text().splitlines()]
+    episodes.sort(key=lambda each: (each["task"], each["seed"], each["episode"]))
+    return episodes, json.loads((folder / "summary.json").read_text())
+
+
+def played(plan, walker=None):
+    evaluate(plan, walker or Walker())
+    return results(plan)
 
 
 def test_episodes_end_at_success_or_at_the_limit_within_a_chunk(plan, tmp_path):
-    evaluate(plan, Walker(0, 0, 0), "direct")
-    episodes, summary = results(tmp_path)
+    episodes, summary = played(plan())
     assert [(each["success"], each["steps"]) for each in episodes] == [(True, 10), (True, 11), (False, 11)]
     assert (summary["complete"], summary["successes"], summary["success_rate"]) == (True, 2, 2 / 3)
-    report = (tmp_path / "report.html").read_text()
-    assert ("2 of 3 solved" in report, "&lt;script&gt;walk" in report, "<script>" in report) == (True, True, False)
-    with av.open(tmp_path / episodes[0]["video"]) as video:
-        reds = [frame.to_ndarray(format="rgb24")[..., 0].mean() for frame in video.decode()]
-    assert reds == pytest.approx([0] * 8 + [160] * 2, abs=4)
+    with av.open(tmp_path / "out" / episodes[0]["video"]) as video:
+        shown = [(20 * frame.time, frame.to_ndarray(format="rgb24")[:, :32, 0].mean()) for frame in video.decode()]
+    np.testing.assert_allclose(shown, [(0, 0), (8, 160), (9, 160)], atol=4, rtol=0)
+    assert [round(step) for step, _ in shown] == [0, 8, 9]
 
 
-def test_the_hash_sees_the_smallest_change_of_an_action(plan, tmp_path):
-    evaluate(replace(plan, max_steps=5), Walker(0, 0, 1e-300), "direct")
-    first, same, other = (each["trajectory_sha256"] for each in results(tmp_path)[0])
-    assert first == same != other
+def test_report_22_results_carry_their_count_interval_seeds_and_versions(plan):
+    _, summary = played(plan(seed="7,21"))
+    assert (summary["episodes"], summary["seeds"], summary["versions"]["walks"]) == (6, [7, 21], "1")
+    assert summary["interval_95"] == pytest.approx([0.300, 0.903], abs=1e-3)
+    assert summary["over_seeds"] == {"mean": 2 / 3, "deviation": 0}
+    assert (summary["protocol"], summary["policy"]["checkpoint_sha256"]) == ("standard", "a")
 
 
-def test_an_error_keeps_finished_episodes_and_is_no_failed_task(plan, tmp_path):
+def test_an_instruction_stays_text_in_a_page_that_needs_no_other_file(plan, tmp_path):
+    played(plan())
+    page = (tmp_path / "out/report.html").read_text()
+    assert ("2 of 3 episodes solved" in page, "&lt;script&gt;walk" in page, "<script>" in page) == (True, True, False)
+    assert re.findall(r'(?:src|href)="(\w*:?\w*)', page) == ["data:video"]
+    with (tmp_path / "out/table.csv").open(newline="") as file:
+        assert list(csv.reader(file))[-1][:4] == ["walks", f"task 0: {walks.Walk.instruction}", "3", "66.7"]
+
+
+def test_the_hash_sees_the_smallest_change_of_an_action(plan):
+    (first, same, _), _ = played(plan(max_steps=5))
+    (other, *_), _ = played(plan(max_steps=5, out="other"), Walker(1e-300))
+    assert first["trajectory_sha256"] == same["trajectory_sha256"] != other["trajectory_sha256"]
+
+
+def test_workers_share_batches_and_change_no_episode(plan):
+    options = {"tasks": "0-1", "episodes": 12, "max_steps": 30}
+    assert played(plan(workers=3, **options), walker := Walker())[0] == played(plan(out="alone", **options))[0]
+    assert max(walker.batches) > 1
+
+
+def test_a_rerun_plays_only_what_is_left_even_after_a_cut_line(plan, tmp_path):
     with pytest.raises(InputError, match="NaN"):
-        evaluate(plan, Walker(0, np.nan), "direct")
-    episodes, summary = results(tmp_path)
+        evaluate(plan(), Walker(good_answers=2))
+    episodes, summary = results(plan())
     assert (len(episodes), summary["complete"], summary["success_rate"]) == (1, False, 1)
+    with (tmp_path / "out/episodes.jsonl").open("a") as log:
+        log.write('{"format_version": 1, "ta')
+    assert played(plan(), Walker(good_answers=4))[0] == played(plan(out="unbroken"))[0]
+    assert played(plan(), Walker(good_answers=0))[1]["complete"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "weights", "cause"),
+    [
+        ({"seed": 8}, "a", r"seeds = \[7\], and this run has \[8\]"),
+        ({"protocol": "paper"}, "a", "protocol = standard"),
+        ({"max_steps": 5}, "a", "max_steps = 11"),
+        ({"version": "2"}, "a", "walks = 1"),
+        ({}, "b", "checkpoint_sha256 = a"),
+    ],
+)
+def test_a_rerun_with_other_settings_is_refused(plan, changes, weights, cause):
+    before = played(plan())
+    with pytest.raises(InputError, match=cause):
+        evaluate(plan(**changes), Walker(weights=weights))
+    assert results(plan()) == before
+
+
+def test_a_simulator_that_crashes_or_hangs_is_tried_again(plan, capsys):
+    episodes, _ = played(plan("crash-0-a", "hang-1-a", "raise-1-b", simulator_timeout_s=3))
+    out = capsys.readouterr().out
+    assert all(cause in out for cause in ("signal 9", "did not answer within 3 s", "ValueError: The ground gave way"))
+    assert episodes == played(plan(out="unbroken"))[0]
+
+
+def test_an_episode_that_never_runs_is_an_error_and_no_failed_task(plan):
+    with pytest.raises(AnchorAlignError, match=r"1 of the episodes ended in an error.*ground gave way"):
+        evaluate(plan("raise-2-a", "raise-2-b", "raise-2-c"), Walker())
+    _, summary = results(plan())
+    assert (summary["complete"], summary["success_rate"], summary["errors"][0]["episode"]) == (False, 1, 2)
+    assert [played(plan())[1][key] for key in ("complete", "errors")] == [True, []]
+
+
+def test_a_simulator_that_cannot_start_says_why(plan):
+    with pytest.raises(AnchorAlignError, match=r"does not start.*No licence"):
+        evaluate(plan("broken", workers=2), Walker())
+
+
+def test_a_category_without_its_assets_is_missing_and_not_zero(plan, tmp_path):
+    _, summary = played(plan("lacking-1", tasks="0,1"))
+    hills, plains = summary["categories"]
+    assert (hills["success_rate"], hills["missing"], plains["success_rate"]) == (None, 3, 2 / 3)
+    assert (summary["complete"], summary["missing"]) == (False, [{"cause": "Install the hills.", "episodes": 3}])
+    assert "| walks | hills | 0 (3 missing) | missing |" in (tmp_path / "out/table.md").read_text()
+
+
+def test_two_runs_cannot_share_a_folder_and_robot_trials_are_left_alone(plan, tmp_path):
+    with ResultsFolder(plan(), "direct"), pytest.raises(InputError, match="Another run"):
+        evaluate(plan(), Walker())
+    assert played(plan())[1]["complete"]
+    (tmp_path / "out/settings.json").unlink()
     with pytest.raises(InputError, match="already holds results"):
-        evaluate(plan, Walker(0, 0, 0), "direct")
-    assert results(tmp_path) == (episodes, summary)
+        evaluate(plan(), Walker())
 
 
-def test_two_runs_cannot_share_a_folder_but_one_without_results_frees_it(plan, tmp_path):
-    with ResultsFolder(plan, "direct"), pytest.raises(InputError, match="Another run"):
-        evaluate(plan, Walker(0, 0, 0), "direct")
-    evaluate(plan, Walker(0, 0, 0), "direct")
-    assert results(tmp_path)[1]["complete"]
+def test_a_worker_keeps_to_its_task_and_shares_only_the_last():
+    jobs = Jobs(Job(task, 7, episode) for task in (0, 1) for episode in range(3))
+    taken = [jobs.take(None, []), jobs.take(None, [0]), jobs.take(1, [0]), jobs.take(1, [0]), jobs.take(1, [0])]
+    assert [(job.task, job.episode) for job in taken] == [(0, 0), (1, 0), (1, 1), (1, 2), (0, 1)]
 
 
-def test_defaults_are_the_papers_protocol():
-    plan = Plan.of(EvalOptions(benchmark="libero_10", out="out"))
-    assert (plan.episode_count, plan.max_steps, plan.options.seed) == (500, 520, 7)
-    assert Plan.of(EvalOptions(benchmark="libero_90", out="out", tasks="89, 3,3")).tasks == (89, 3)
+def test_a_ray_cluster_of_two_nodes_survives_losing_a_worker(plan, tmp_path, monkeypatch, capsys):
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Ray probes the network, so it needs `make test`")
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    quiet = {"HOME": tmp_path, "RAY_USAGE_STATS_ENABLED": 0, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": 0}
+    for name, value in quiet.items():
+        monkeypatch.setenv(name, str(value))
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "object_store_memory": 100_000_000}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        cluster.add_node(**node)
+        episodes, _ = played(plan("host-1-a", episodes=6, workers=None, ray=cluster.address))
+    finally:
+        cluster.shutdown()
+    assert "Ray lost the worker" in capsys.readouterr().out
+    assert episodes == played(plan(episodes=6, out="local"))[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "episodes", "max_steps", "last_seed"),
+    [
+        ("libero_10", 500, 520, 709_049),
+        ("libero_goal_swap", 500, 300, 709_049),
+        ("libero_object_object", 500, 280, 709_049),
+        ("libero_spatial_plus", 2402, 220, 2408),
+        ("calvin_abc_d", 1000, 360, 0),
+    ],
+)
+def test_defaults_are_the_papers_protocol(name, episodes, max_steps, last_seed):
+    plan = Plan.of(EvalOptions(benchmark=name, out="out"))
+    assert (len(plan.jobs), plan.max_steps, plan.environment_seed(plan.jobs[-1])) == (episodes, max_steps, last_seed)
+
+
+def test_lists_of_tasks_and_benchmarks():
+    assert Plan.of(EvalOptions(benchmark="libero_90", out="out", tasks="89, 3,3-5")).tasks == (89, 3, 4, 5)
+    row = ["libero_goal", "libero_goal_lan", "libero_goal_object", "libero_goal_swap", "libero_goal_plus"]
+    assert benchmark_names("libero_goal_all, libero_goal,calvin_abc_d") == [*row, "calvin_abc_d"]

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,21 +9,27 @@ from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.robot.profile_files import load_robot_profile
 from sim_bridge.benches.playback import measure_playback
-from sim_bridge.benchmark import open_benchmark
-from sim_bridge.loop import DirectLink, run_episode
-from sim_bridge.tabletop import TabletopEpisode
+from sim_bridge.links import DirectLink
+from sim_bridge.options import EvalOptions, Plan
+from sim_bridge.simulators.episode import run_episode
+from sim_bridge.tabletop import Tabletop, TabletopEpisode
 from sim_bridge.twins.cell import Cell
 from sim_bridge.twins.task import BLOCK_COLOURS, BUILDS, Layout
 
 from arm_rig import write_profile
 
 
+def open_benchmark(name, profile, latency_ms):
+    return Plan.of(EvalOptions(benchmark=name, profile=profile, latency_ms=latency_ms, out="-")).benchmark
+
+
 def play(name, seed, latency_s, policy=None, instruction=None):
     profile = load_robot_profile(name)
     cell, policy = Cell(profile, seed), policy or open_policy(PolicyOptions(checkpoint="expert"), profile)
-    episode = TabletopEpisode(cell, None, seed, latency_s)
+    episode = TabletopEpisode(cell, None, latency_s)
     episode.instruction = instruction or episode.instruction
-    return cell, run_episode(episode, DirectLink(policy, profile), profile, round(8 * profile.rate_hz), lambda _: None)
+    link, rules = DirectLink(policy, profile), (policy.details, profile.sensor_channels, round(8 * profile.rate_hz))
+    return cell, SimpleNamespace(**run_episode(episode, lambda query: link.answer([query])[0], *rules))
 
 
 @pytest.mark.parametrize("latency_ms", [0, 100, 300])
@@ -44,7 +51,7 @@ def test_another_block_on_the_plate_is_no_success():
 
 def test_a_safety_stop_ends_the_episode_with_its_cause():
     policy = open_policy(PolicyOptions(checkpoint="expert"), load_robot_profile("xarm7"))
-    policy.predict = lambda *_: np.full((8, 7), 0.9)
+    policy.predict_batch = lambda _: [np.full((8, 7), 0.9)]
     _, rollout = play("xarm7", 0, 0, policy)
     assert (rollout.success, rollout.steps) == (False, 1)
     assert "workspace" in rollout.fault
@@ -53,7 +60,7 @@ def test_a_safety_stop_ends_the_episode_with_its_cause():
 def test_the_named_block_shows_in_every_primary_image():
     for name in ("xarm7_tabletop", "yam_tabletop"):
         for index in range(3):
-            with open_benchmark(name, None, None).start(0, index, 7) as episode:
+            with Tabletop(**open_benchmark(name, None, None).arguments).start(0, index, 700_000 + index) as episode:
                 pixels = episode.images()["primary"].astype(int)
             channel = next(index for index, colour in enumerate(BLOCK_COLOURS) if colour in episode.instruction)
             assert (pixels[..., channel] > 2 * np.delete(pixels, channel, -1).max(-1) + 20).sum() > 50
@@ -94,3 +101,12 @@ def test_the_table_goes_where_a_profile_puts_its_arm(tmp_path):
     cameras = [{"name": name, "topic": name} for name in ("overhead", "hand", "side")]
     cell, rollout = play(write_profile(tmp_path, robot={"arms": [arm]}, limits=limits, cameras=cameras), 0, 0.1)
     assert (rollout.success, cell.twin.audit.violations) == (True, {})
+
+
+def test_several_benchmarks_get_one_report(anchor_align, tmp_path):
+    options = ("--checkpoint", "expert", "--via", "direct", "--episodes", 1, "--max-steps", 2, "--out", tmp_path)
+    anchor_align("eval", "--benchmark", "xarm7_tabletop,yam_tabletop", *options).succeed()
+    folders = tmp_path / "xarm7_tabletop", tmp_path / "yam_tabletop"
+    anchor_align("report", *folders, "--out", tmp_path / "again").succeed()
+    table = (tmp_path / "table.csv").read_text()
+    assert (table, table.count("_tabletop,all,1,0.0")) == ((tmp_path / "again/table.csv").read_text(), 2)
