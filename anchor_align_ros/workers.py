@@ -58,9 +58,9 @@ def run_in_processes[Job, Result](
                 raise answer
             yield running.pop(receiver)[0], answer
     finally:
-        for _, process in running.values():
-            process.kill()
-            process.join()
+        for _, left in running.values():
+            left.kill()
+            left.join()
         gc.unfreeze()
 
 

@@ -2,7 +2,7 @@
 
 It checks our conventions against the benchmark's, so it drives LIBERO itself and lets TFDS write the dataset:
 
-    .venv/bin/python scripts/libero_demos.py play OUT
+    MUJOCO_GL=osmesa PYTHONPATH=. .venv-libero/bin/python scripts/libero_demos.py play OUT
     .venv-tfds/bin/python scripts/libero_demos.py store OUT
 """
 
@@ -17,13 +17,11 @@ MAX_STEPS, RUN_ON_STEPS = 280, 8
 
 
 def play(folder):
-    from sim_bridge.libero import axis_angle, import_libero
-
-    from sim_bridge.libero_expert import LiberoExpert
-
-    import_libero()
     from libero.libero.benchmark import get_benchmark_dict
     from libero.libero.envs import OffScreenRenderEnv
+    from robosuite.utils.transform_utils import quat2axisangle
+
+    from sim_bridge.simulators.libero_script import scripted_chunk
 
     suite = get_benchmark_dict()["libero_object"]()
     task_file = suite.get_task_bddl_file_path(0)
@@ -37,9 +35,9 @@ def play(folder):
         for _ in range(10):
             seen, *_ = environment.step([0, 0, 0, 0, 0, 0, -1])
         while steps_left:
-            state = np.r_[seen["robot0_eef_pos"], axis_angle(seen["robot0_eef_quat"]), seen["robot0_gripper_qpos"]]
+            state = np.r_[seen["robot0_eef_pos"], quat2axisangle(seen["robot0_eef_quat"]), seen["robot0_gripper_qpos"]]
             scene = [seen[f"{name}_pos"] for name in environment.obj_of_interest]
-            wanted = LiberoExpert(None).predict({}, np.concatenate([state, *scene]), "")[0]
+            wanted = scripted_chunk(np.concatenate([state, *scene]))[0]
             if len(steps) % 4 == 0:
                 stray = random.normal(0, 0.4, 3) * (random.random() < 0.25)
             motion = 2 * wanted[:3] / max(1, 2 * np.abs(wanted[:3]).max())  # it plans anew at every step

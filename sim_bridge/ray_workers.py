@@ -1,5 +1,6 @@
 """The same workers, as actors of a Ray cluster."""
 
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def ray_workers(plan: Plan) -> Iterator[tuple[Callable[[], Worker], int]]:
     if plan.options.ray == "local":
         raise InputError("--ray joins a running cluster. For one machine, leave it out.")
     try:
-        ray.init(plan.options.ray, log_to_driver=False, logging_level="ERROR")
+        ray.init(plan.options.ray, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"There is no Ray cluster at {plan.options.ray!r}: {error}") from None
     try:

@@ -80,7 +80,7 @@ def load_unmerged(
 
 def _take_factors(tensors: dict[str, Tensor], rank: int, folder: Path) -> dict[str, Tensor]:
     """A factor that fits no weight is left in `tensors`, where it is reported."""
-    factors = {}
+    factors: dict[str, Tensor] = {}
     for name in [name.removesuffix(".weight") for name, weight in tensors.items() if weight.ndim == 2]:
         if (weight := tensors.get(f"{name}.weight")) is None:
             continue

@@ -42,7 +42,7 @@ def measure_evaluation(episodes: int, workers: int | None, max_steps: int | None
             print(f"Timing: {name}")
             played = min(episodes * count, 50)
             given = {"episodes": played, "workers": count, "max_steps": max_steps, "simulator_python": python}
-            plan = Plan.of(EvalOptions(benchmark="libero_spatial", tasks="0", out=out, **given))  # type: ignore[arg-type]
+            plan = Plan.of(EvalOptions(benchmark="libero_spatial", tasks="0", out=out, **given))
             plan = replace(plan, benchmark=replace(plan.benchmark, adapter=_PLAIN)) if is_plain else plan
             evaluate(plan, link := _TimedLink(small_random_policy(plan.profile), plan.profile))
             by_episode = {each["episode"]: each["trajectory_sha256"] for each in read_episodes(Path(out))}

@@ -110,7 +110,7 @@ def format_comparison(report: Mapping[str, Any]) -> str:
     lines.append(f"{finding} at the 5% level, by {report['test']}. Rates differ in points.")
     if length := report.get("chain_length"):
         lines.append(
-            f"B's chains are {length['difference']:+.2f} tasks longer (p = {length['p_value']:.2g}, by Wilcoxon's test)."
+            f"B's chains are {length['difference']:+.2f} tasks longer (Wilcoxon's p = {length['p_value']:.2g})."
         )
     if report["left_out"]:
         lines.append(f"{report['left_out']} episodes have no partner, and are left out.")

@@ -43,7 +43,7 @@ def write_reports(out: Path, folders: Sequence[Path]) -> None:
 
 def _radar(summaries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Its axes are the benchmarks and their categories, or else one benchmark's chain lengths or tasks."""
-    scores = []
+    scores: list[tuple[str, Mapping[str, Any]]] = []
     for each in summaries:
         scores += [(part["category"], part) for part in each["categories"]] or [(each["benchmark"], each)]
     if len(scores) == 1 and summaries[0]["chains"]:
@@ -68,7 +68,7 @@ def _radar(summaries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 
 def _failures(folders: Sequence[Path]) -> list[dict[str, Any]]:
     """Task by task in turns, each with its video inside the page."""
-    by_task = []
+    by_task: list[Any] = []
     for folder in folders:
         failed = [
             each | {"path": folder / "videos" / Path(each["video"]).name}

@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -59,8 +60,9 @@ class LiberoPlus(Libero):
         self._names = runpy.run_path(str(self._root / "benchmark/libero_suite_task_map.py"))["libero_task_map"][suite]
         if len(self._names) <= 90:
             raise Unavailable(f"This LIBERO is not LIBERO-Plus. {INSTALL}")
-        # Its fog and motion blur use two names that NumPy 2 dropped.
-        vars(np).update(float_=np.float64, fromstring=np.frombuffer)
+        # Its fog and motion blur use two things that NumPy 2 dropped.
+        older_numpy = SimpleNamespace(**{**vars(np), "random": np.random, "float_": float, "fromstring": np.frombuffer})
+        vars(self._environments.env_wrapper)["np"] = older_numpy
 
     def _task(self, index: int) -> Task:
         name = self._names[index]

@@ -95,7 +95,7 @@ def test_report_21_the_object_suites_floor_is_as_bright_as_in_the_datasets(liber
 
 def test_pros_task_suite_gives_the_changed_instruction_unless_the_protocol_is_the_papers(libero_python, tmp_path):
     _, (query,) = play(tmp_path, "libero_spatial_task", 7)
-    assert query.instruction == "Pick the akita black bowl on the top of the cabinet and place it on the plate"
+    assert query.instruction == "pick the akita black bowl on the top of the cabinet and place it on the plate"
 
     def reads_task_file(name, protocol):
         return Plan.of(EvalOptions(benchmark=name, protocol=protocol, out="-")).benchmark.arguments["reads_task_file"]

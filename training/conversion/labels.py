@@ -41,7 +41,7 @@ def _start_of_motion(rising: np.ndarray) -> int:
     for step in np.flatnonzero(np.diff(rising) > 1.5 * STILL_STROKE)[::-1] + 1:
         if began - step > _POLL_STEPS:
             break
-        began = step
+        began = int(step)
     return began
 
 

@@ -37,7 +37,7 @@ class Augmentation:
         means = np.array(cv2.mean(cv2.LUT(frame, brightened))[:3], np.float32)
         table = ((brightened[:, None, None] - means) * np.float32(self.contrast) + means).clip(0, 1)
 
-        hsv = cv2.cvtColor(cv2.LUT(frame, table), cv2.COLOR_RGB2HSV)
+        hsv: np.ndarray = cv2.cvtColor(cv2.LUT(frame, table), cv2.COLOR_RGB2HSV)
         hsv[..., 0] += 360 * (self.hue_turns % 1)  # OpenCV wraps hues above 360
         np.minimum(hsv[..., 1] * np.float32(self.saturation), 1, out=hsv[..., 1])
         return cv2.convertScaleAbs(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), alpha=255)

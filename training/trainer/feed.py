@@ -2,7 +2,7 @@
 other workers, processes or micro-batches, sees the very same ones."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import NamedTuple
 
 import cv2
@@ -66,13 +66,13 @@ class Feed(Dataset):
         batches = []
         try:
             for rows in np.array_split(self._rows, -(-len(self._rows) // recipe.micro_batch_size)):
-                randoms = [np.random.default_rng([recipe.seed, _AUGMENTATION, step, row]) for row in rows]
+                randoms = [np.random.default_rng([recipe.seed, _AUGMENTATION, step, row]) for row in rows.tolist()]
                 batches.append(samples.batch(indices[rows], randoms if recipe.augment else None))
         except InputError as error:
             return error
         return StepData(batches, samples.totals(indices))
 
-    def steps(self, steps: range, workers: int, device: torch.device) -> Iterator[StepData]:
+    def steps(self, steps: range, workers: int, device: torch.device) -> Generator[StepData]:
         cv2.setNumThreads(1)  # its threads do not survive a fork
         loader = DataLoader(
             self,

@@ -84,7 +84,8 @@ class Run:
 
         is_copy = teacher is not None and not (recipe.has_adapters and (start.is_base or teacher == "start"))
         dtype = choose_dtype(recipe.precision, accelerator.device)
-        objective = Objective(student, load_teacher(teacher, start, recipe, corpus) if is_copy else None, recipe, dtype)
+        copy = load_teacher(teacher, start, recipe, corpus) if teacher and is_copy else None
+        objective = Objective(student, copy, recipe, dtype)
         self._learner = Learner(objective, recipe, accelerator)
         self._restore(start, resumed and resumed[0])
         self._adapters = None

@@ -70,7 +70,7 @@ class Samples:
 
     def batch(self, indices: np.ndarray, randoms: Sequence[np.random.Generator] | None = None) -> Batch:
         """Each of `randoms` draws one sample's augmentation. Without them, frames are as a policy sees them."""
-        places = [(self._episodes[self.episode_of[index]], self.step_of[index]) for index in indices]
+        places = [(self._episodes[int(self.episode_of[index])], int(self.step_of[index])) for index in indices.tolist()]
         frames = [self._frames(*place, randoms[row] if randoms else None) for row, place in enumerate(places)]
         states = np.array([episode.states[step] for episode, step in places])
         chunks = np.array([episode.actions[step : step + self._chunk_steps] for episode, step in places])
