@@ -47,6 +47,7 @@ def evaluate(
     simulator_python: str | None = _option("simulator_python"),
     device: str = _option("device"),
     precision: str = _option("precision"),
+    compile: bool = _option("compile"),
     statistics_key: str | None = _option("statistics_key"),
     simulator_timeout_s: float = _option("simulator_timeout_s"),
     policy_timeout_s: float = _option("policy_timeout_s"),

@@ -16,9 +16,10 @@ from torch import nn
 from anchor_align_ros.inference.cpu_linear import PackedLinear
 from anchor_align_ros.inference.cuda_graphs import CudaCapture
 from anchor_align_ros.inference.hardware import choose_device, choose_dtype, has_bfloat16, processor_name
+from anchor_align_ros.inference.inputs import Query
 from anchor_align_ros.inference.policy import MakeRunner, Policy
 from anchor_align_ros.inference.random_checkpoint import random_checkpoint
-from anchor_align_ros.inference.runners import plain_runner, tuned_runner
+from anchor_align_ros.inference.runners import MAX_GPU_BATCH, plain_runner, tuned_runner
 from anchor_align_ros.model.config import ModelConfig
 
 QUERY_GFLOP = 1258  # full size, two cameras, a prompt of 56 tokens, no dead work
@@ -26,20 +27,23 @@ INSTRUCTION = "pick up the black bowl between the plate and the small white rame
 FULL_SIZE = ModelConfig()
 _FRAME_PX = 256
 _ROWS, _INNER, _COLUMNS = 522, 1024, 4096
-_PRODUCTS_PER_SAMPLE = 10
+_PRODUCTS_PER_SAMPLE, _TIMED_BATCHES = 10, 5
 
 
 def measure_inference(
-    device_name: str, precision: str, queries: int | None, config: ModelConfig = FULL_SIZE
+    device_name: str, precision: str, queries: int | None, config: ModelConfig = FULL_SIZE, compiled: bool = False
 ) -> dict[str, Any]:
     device = choose_device(device_name)
     dtype = choose_dtype(precision, device)
     queries = queries or (200 if device.type == "cuda" else 10)
     floor = _Floor(device, dtype)
+    runners: dict[str, MakeRunner] = {"default": tuned_runner, "eager": plain_runner}
+    if compiled and device.type == "cuda":
+        runners["compiled"] = partial(tuned_runner, compiled=True)
     # The default goes first, because a process's peak memory never falls.
     paths = {
         name: _measure_path(name, make_runner, config, device, dtype, queries, floor)
-        for name, make_runner in (("default", tuned_runner), ("eager", plain_runner))
+        for name, make_runner in runners.items()
     }
     rate = floor.gflop_per_s()
     floor_ms = 1000 * QUERY_GFLOP / rate
@@ -69,14 +73,22 @@ def _measure_path(
         torch.cuda.reset_peak_memory_stats(device)
     policy = Policy(random_checkpoint(config, INSTRUCTION), device, dtype, make_runner)
     random = np.random.default_rng(0)
-    times_s = []
-    for _ in range(1 + queries):
+
+    def new_query() -> Query:
         images = {camera: random_frame(random) for camera in policy.cameras}
-        state = random.uniform(-1, 1, config.state_size)
-        times_s.append(_time_s(partial(policy.predict, images, state, INSTRUCTION), device))
+        return images, random.uniform(-1, 1, config.state_size), INSTRUCTION
+
+    times_s = []
+    for query in [new_query() for _ in range(1 + queries)]:
+        times_s.append(_time_s(partial(policy.predict, *query), device))
         floor.sample()  # between queries, so that both meet the same load and clock speed
     p50_ms, p99_ms = 1000 * np.percentile(times_s[1:], [50, 99])
-    return {"p50_ms": p50_ms, "p99_ms": p99_ms, "peak_memory_gb": peak_memory_gb(device)}
+    figures = {"p50_ms": p50_ms, "p99_ms": p99_ms, "peak_memory_gb": peak_memory_gb(device)}
+    if device.type == "cuda":
+        batches = [[new_query() for _ in range(MAX_GPU_BATCH)] for _ in range(1 + _TIMED_BATCHES)]
+        times_s = [_time_s(partial(policy.predict_batch, batch), device) for batch in batches]
+        figures["batched_chunks_per_s"] = MAX_GPU_BATCH / np.median(times_s[1:])
+    return figures
 
 
 def random_frame(random: np.random.Generator, size_px: tuple[int, int] = (_FRAME_PX, _FRAME_PX)) -> np.ndarray:

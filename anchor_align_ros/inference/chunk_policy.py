@@ -45,7 +45,9 @@ def open_policy(options: PolicyOptions, profile: Profile, benchmark: str | None 
             from anchor_align_ros.model.loading import checkpoint_folder, checkpoint_sha256
 
         folder = checkpoint_folder(options.checkpoint)  # once, since a run may save a newer one meanwhile
-        policy = Policy.load(folder, options.device, options.precision, options.statistics_key, benchmark)
+        policy = Policy.load(
+            folder, options.device, options.precision, options.statistics_key, benchmark, options.compile
+        )
         if benchmark:
             policy.details["checkpoint_sha256"] = checkpoint_sha256(folder)
         profile.check_same_meaning(policy.profile)

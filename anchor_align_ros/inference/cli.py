@@ -15,13 +15,14 @@ def bench_inference(
     queries: Annotated[
         int | None, typer.Option(min=1, help="Timed queries for each path. Default: 10 on a CPU, 200 on a GPU.")
     ] = None,
+    compiled: Annotated[bool, typer.Option("--compile", help="On a GPU: time the compiled model too.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Time a full-size query, from uint8 frames to actions, beside plain eager code and the machine's floor."""
     with needs_extra("policy"):
         from anchor_align_ros.inference.bench import measure_inference
 
-    figures = measure_inference(device, precision, queries)
+    figures = measure_inference(device, precision, queries, compiled=compiled)
     print(json.dumps(figures, indent=2) if as_json else format_figures(figures))
 
 
@@ -30,13 +31,15 @@ def format_figures(figures: dict[str, Any]) -> str:
     lines = [
         f"{figures['processor']}, {figures['threads']} threads, {figures['precision']}, "
         f"torch {figures['torch']}, {figures['queries']} queries",
-        f"{'':<8}{'p50 ms':>10}{'p99 ms':>10}{'x floor':>9}{'peak GB':>9}",
+        f"{'':<8}{'p50 ms':>10}{'p99 ms':>10}{'x floor':>9}{'peak GB':>9}"
+        + (f"{'chunks/s in 32s':>17}" if "batched_chunks_per_s" in figures["default"] else ""),
     ]
-    for name in ("default", "eager"):
+    for name in [name for name in ("default", "compiled", "eager") if name in figures]:
         path = figures[name]
         lines.append(
             f"{name:<8}{path['p50_ms']:>10.1f}{path['p99_ms']:>10.1f}"
             f"{path['times_floor']:>9.2f}{path['peak_memory_gb']:>9.2f}"
+            + (f"{path['batched_chunks_per_s']:>17.0f}" if "batched_chunks_per_s" in path else "")
         )
     rate = f"{floor['query_gflop']} GFLOP at {floor['gflop_per_s']:.0f} GFLOP/s"
     return "\n".join([*lines, f"{'floor':<8}{floor['ms']:>10.1f}   ({rate})"])

@@ -33,6 +33,7 @@ class PolicyOptions(Options):
     precision: Precision = Field(
         default="auto", description="auto (bfloat16 where the processor has it), float32 or bfloat16."
     )
+    compile: bool = Field(default=False, description="On a GPU: compile the model, for speed. It starts more slowly.")
     statistics_key: str | None = Field(
         default=None, description="Which dataset's statistics to use, if the checkpoint has several."
     )

@@ -58,6 +58,7 @@ class Policy:
         precision: Precision = "auto",
         statistics_key: str | None = None,
         benchmark: str | None = None,
+        compile: bool = False,
     ) -> "Policy":
         """Loads a checkpoint's or a run's folder, `org/repo[/subfolder]` from the Hugging Face Hub, or `demo`.
 
@@ -65,9 +66,12 @@ class Policy:
         """
         chosen_device = choose_device(str(device))
         dtype = choose_dtype(precision, chosen_device)
+        if compile and chosen_device.type != "cuda":
+            raise InputError("Compiling speeds up only a GPU. Leave it out.")
+        make_runner = partial(tuned_runner, compiled=compile)
         folder = checkpoint_folder(checkpoint)
         try:
-            return cls(load_checkpoint(folder, statistics_key, benchmark), chosen_device, dtype)
+            return cls(load_checkpoint(folder, statistics_key, benchmark), chosen_device, dtype, make_runner)
         except torch.OutOfMemoryError:
             raise InputError(
                 f"The model does not fit in the free memory of {chosen_device}. "

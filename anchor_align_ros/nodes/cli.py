@@ -31,6 +31,7 @@ def run(
     video: bool = _option("video"),
     device: str = _option("device"),
     precision: str = _option("precision"),
+    compile: bool = _option("compile"),
     statistics_key: str | None = _option("statistics_key"),
 ) -> None:
     """Run a policy on a robot or its twin, with live status and keys. The arm starts disabled."""
@@ -82,6 +83,7 @@ def doctor(
     seconds: Annotated[float, typer.Option(min=1, max=60, help="How long to listen.")] = 2,
     device: str = _option("device"),
     precision: str = _option("precision"),
+    compile: bool = _option("compile"),
     statistics_key: str | None = _option("statistics_key"),
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:

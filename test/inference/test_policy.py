@@ -103,6 +103,7 @@ def test_nan_actions_never_leave_the_policy(checkpoint):
         ({"device": "gpu"}, "Unknown device"),
         ({"device": "cuda:200"}, "Unknown device"),
         ({"device": "cuda:99"}, "no device"),
+        ({"device": "cpu", "compile": True}, "only a GPU"),
         ({"precision": "float23"}, "float32"),
     ],
 )

@@ -45,6 +45,18 @@ def test_the_tuned_path_equals_the_plain_one(model, assert_equals_plain, device,
     assert_equals_plain(tuned_runner(model, torch.device(device), dtype), tolerance=tolerance)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_compiled_path_equals_the_plain_one(model, assert_equals_plain, monkeypatch):
+    monkeypatch.setattr(runners, "MAX_PROMPT_TOKENS", 64)
+    assert_equals_plain(tuned_runner(model, torch.device("cuda"), torch.float32, compiled=True), lengths=(37, 41))
+
+
+def test_both_of_the_heads_ways_to_attend_agree(model, assert_equals_plain):
+    for block in model.head.blocks:
+        block.attend_in_few_products = block.attend_in_few_kernels
+    assert_equals_plain(plain_runner(model, CPU, torch.float32), lengths=(37,))
+
+
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_packed_weights_and_fused_activations_equal_the_plain_path(model, assert_equals_plain):
     """In float32, which oneDNN packs on every processor. bfloat16 takes the same code."""

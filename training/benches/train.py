@@ -60,22 +60,22 @@ def measure_training(
 
 def measure_setting(recipe: Recipe, is_plain: bool, size: int, steps: int, config: ModelConfig) -> dict[str, Any]:
     """On one batch that is already in memory. The first step, which compiles, is not timed."""
-    accelerator = open_accelerator(recipe)
+    accelerator, device = open_accelerator(recipe), choose_device(recipe.device)
     tokenizer = ChatTokenizer.learnt_from([question(INSTRUCTION), *DIRECTION.words], SYSTEM_TURN)
     student = replace(random_checkpoint(config, INSTRUCTION), tokenizer=tokenizer, direction=DIRECTION)
     torch.manual_seed(recipe.seed)  # the adapters' start
     teacher = copy.deepcopy(student.model.backbone) if is_plain else None
-    objective = Objective(student, teacher, recipe, choose_dtype(recipe.precision, accelerator.device))
+    objective = Objective(student, teacher, recipe, choose_dtype(recipe.precision, device))
     learner, data = Learner(objective, recipe, accelerator, is_tuned=not is_plain), _random_step(student, size)
     times_s, losses = [], []
     for step in range(1 + steps):
         started_s = time.perf_counter()
         losses.append(learner.step(step, data)["loss"])
-        if accelerator.device.type == "cuda":
+        if device.type == "cuda":
             torch.cuda.synchronize()
         times_s.append(time.perf_counter() - started_s)
     speed = size / float(np.median(times_s[1:]))
-    return {"samples_per_s": speed, "peak_memory_gb": peak_memory_gb(accelerator.device), "losses": losses}
+    return {"samples_per_s": speed, "peak_memory_gb": peak_memory_gb(device), "losses": losses}
 
 
 def _random_step(student: Checkpoint, size: int) -> StepData:

@@ -13,6 +13,7 @@ from anchor_align_ros.inference.cuda_graphs import CudaCapture, Graphed
 from training.trainer.adapters import stored_parameters
 from training.trainer.feed import StepData
 from training.trainer.losses import Totals
+from training.trainer.machine import training_device
 from training.trainer.objective import LOSS_NAMES, Objective, Outputs
 from training.trainer.recipe import Recipe
 from training.trainer.samples import Batch
@@ -35,7 +36,8 @@ class Learner:
     """
 
     def __init__(self, objective: Objective, recipe: Recipe, accelerator: Accelerator, is_tuned: bool = True):
-        self.objective, self.device = objective.to(accelerator.device).train(), accelerator.device
+        self.device = training_device(recipe, accelerator)
+        self.objective = objective.to(self.device).train()
         self._recipe, self._accelerator = recipe, accelerator
         self.parameters = stored_parameters(objective.model)
         self.trained = {name: parameter for name, parameter in self.parameters.items() if parameter.requires_grad}

@@ -28,7 +28,7 @@ def open_accelerator(recipe: Recipe, out: Path | None = None) -> Accelerator:
         if tracker not in installed:
             raise unknown("installed tracker", tracker, installed)
     accelerator = Accelerator(
-        cpu=device.type == "cpu",
+        cpu=device.type == "cpu" and "LOCAL_RANK" in os.environ,
         mixed_precision="no",  # the objective casts by itself, and keeps frozen weights narrow
         dynamo_backend="no",
         log_with=list(recipe.trackers) or None,
@@ -42,6 +42,11 @@ def open_accelerator(recipe: Recipe, out: Path | None = None) -> Accelerator:
             "cannot share evenly. Make it a multiple of their number."
         )
     return accelerator
+
+
+def training_device(recipe: Recipe, accelerator: Accelerator) -> torch.device:
+    """accelerate keeps its first choice for a process's life, so it chooses only among launched processes."""
+    return accelerator.device if accelerator.num_processes > 1 else choose_device(recipe.device)
 
 
 @contextmanager

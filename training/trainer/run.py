@@ -23,7 +23,7 @@ from training.trainer.corpus import Corpus, read_corpus
 from training.trainer.feed import Feed, Order, StepData, sample_weights
 from training.trainer.journal import Journal
 from training.trainer.learner import Learner
-from training.trainer.machine import fitting_in_memory, open_accelerator
+from training.trainer.machine import fitting_in_memory, open_accelerator, training_device
 from training.trainer.objective import Objective
 from training.trainer.recipe import Recipe
 from training.trainer.run_folder import claimed, refusal, resumed_record
@@ -83,7 +83,7 @@ class Run:
         self._order = Order(sample_weights(self._samples, corpus, recipe), recipe.seed)
 
         is_copy = teacher is not None and not (recipe.has_adapters and (start.is_base or teacher == "start"))
-        dtype = choose_dtype(recipe.precision, accelerator.device)
+        dtype = choose_dtype(recipe.precision, training_device(recipe, accelerator))
         copy = load_teacher(teacher, start, recipe, corpus) if teacher and is_copy else None
         objective = Objective(student, copy, recipe, dtype)
         self._learner = Learner(objective, recipe, accelerator)
@@ -147,7 +147,7 @@ class Run:
         workers = recipe.workers
         if workers is None:
             workers = min(max(core_count() // (2 * accelerator.num_processes), 1), _MAX_DEFAULT_WORKERS)
-        steps = feed.steps(range(self._step, recipe.steps), workers, accelerator.device)
+        steps = feed.steps(range(self._step, recipe.steps), workers, self._learner.device)
         good: StepData | None = None
         with noting_stop_signals() as signals, closing(steps):
             for data in steps:
@@ -190,7 +190,7 @@ class Run:
 
     def _any(self, flag: bool) -> bool:
         """Over all processes, which must act alike."""
-        return bool(self._accelerator.reduce(torch.tensor(int(flag), device=self._accelerator.device), "sum"))
+        return bool(self._accelerator.reduce(torch.tensor(int(flag), device=self._learner.device), "sum"))
 
     def _diverged(self, step: int) -> Diverged:
         kept = f"The last good state is {step_folder(self._out, self._saved_step)}." if self._saved_step else ""

@@ -172,3 +172,14 @@ def test_a_second_run_in_one_folder_is_refused(start, data, tmp_path):
     start(sys.executable, "-c", hold, tmp_path).process.stdout.readline()
     with pytest.raises(InputError, match="Another run is training"):
         train(scratch_recipe(data), tmp_path)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpus_graphs_make_the_steps_of_a_cpu_across_a_resume(base, data, tmp_path):
+    settings = {"batch_size": 5, "micro_batch_size": 3, "head_noise": False, "log_every": 1, "validate_every": 1}
+    settings |= {"learning_rate": 1e-3, "workers": 1}
+    train(lora_recipe(base, data, steps=4, **settings), tmp_path / "cpu")
+    for steps in (2, 4):
+        train(lora_recipe(base, data, steps=steps, device="cuda", **settings), tmp_path / "gpu")
+    for key in ("train/loss", "train/anchor", "train/gradient_norm", "validation/action"):
+        assert metrics(tmp_path / "gpu", key) == pytest.approx(metrics(tmp_path / "cpu", key), rel=0.01, abs=1e-7)
