@@ -29,7 +29,7 @@ def tool_steps(profile: Profile, actions: np.ndarray) -> np.ndarray | None:
 
 def direction_labels(profile: Profile, actions: np.ndarray, chunk_steps: int) -> np.ndarray | None:
     """For each step that starts a whole chunk, an index into the words. Of two arms, the one that moves more counts."""
-    if len(actions) < max(chunk_steps, 2):
+    if len(actions) < max(chunk_steps, 1 if profile.action.space == "end_effector_delta" else 2):
         return np.empty(0, int)
     if (steps := tool_steps(profile, actions)) is None:
         return None

@@ -40,7 +40,10 @@ def write_released(folder: Path, checkpoint: Checkpoint, tensors: dict[str, Tens
                 torch.save(part, file)
     write_safetensors(folder / WEIGHTS_FILE, tensors)
     checkpoint.tokenizer.save(folder)
-    write_statistics(folder, checkpoint.statistics_key, checkpoint.statistics)
+    is_calvin = (
+        checkpoint.profile is not None and checkpoint.profile.name == "calvin"
+    )  # their script knows no other key
+    write_statistics(folder, "calvin" if is_calvin else checkpoint.statistics_key, checkpoint.statistics)
     supplement = Supplement(
         format_version=1,
         chunk_steps=config.chunk_steps,

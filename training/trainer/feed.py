@@ -2,6 +2,7 @@
 other workers, processes or micro-batches, sees the very same ones."""
 
 import signal
+import traceback
 from collections.abc import Generator
 from typing import NamedTuple
 
@@ -83,10 +84,14 @@ class Feed(Dataset):
             pin_memory=device.type == "cuda",
             worker_init_fn=_leave_stopping_to_the_parent,
         )
-        for data in loader:
-            if isinstance(data, InputError):
-                raise data
-            yield data
+        try:
+            for data in loader:
+                if isinstance(data, InputError):
+                    raise data
+                yield data
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # they would keep the workers alive, and the exit waiting
+            raise
 
 
 def _leave_stopping_to_the_parent(_worker: int) -> None:

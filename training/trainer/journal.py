@@ -16,6 +16,12 @@ METRICS_FILE = "metrics.jsonl"
 _QUIET_S = 60  # a slow run shows a line this often, whatever log_every says
 
 
+def say(text: str) -> None:
+    """Ctrl-C also ends a `tee`, and a terminal may close. Neither must keep the run from saving."""
+    with suppress(OSError):
+        print(text, flush=True)
+
+
 class Journal:
     def __init__(self, out: Path, recipe: Recipe, accelerator: Accelerator, first_step: int):
         self._out, self._recipe, self._accelerator = out, recipe, accelerator
@@ -51,7 +57,7 @@ class Journal:
             self._started_s = now_s
         else:
             line += f", {timedelta(seconds=round((now_s - self._started_s) / (done - 1) * (recipe.steps - step)))} left"
-        print(line, flush=True)
+        say(line)
         self._pending, self._shown_s = [], now_s
 
     def add_validation(self, step: int, figures: dict[str, float], plot: np.ndarray) -> None:
@@ -60,7 +66,7 @@ class Journal:
             if tracker.name == "tensorboard":
                 tracker.log_images({"validation/actions": plot[None]}, step, dataformats="NHWC")
         shown = ", ".join(f"{key.replace('_', ' ')} {value:.4f}" for key, value in figures.items())
-        print(f"[{step}/{self._recipe.steps}] validation: {shown}", flush=True)
+        say(f"[{step}/{self._recipe.steps}] validation: {shown}")
 
     def _log(self, step: int, kind: str, figures: dict[str, float]) -> None:
         named = {f"{kind}/{key}": value for key, value in figures.items()}

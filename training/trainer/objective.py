@@ -14,7 +14,7 @@ from anchor_align_ros.model.checkpoint import Checkpoint
 from anchor_align_ros.model.interfaces import Backbone, HiddenStates
 from training.trainer.adapters import adapters_off, add_adapters
 from training.trainer.losses import Totals, action_loss, align_loss, anchor_loss, goal_loss, recall_loss
-from training.trainer.recipe import Recipe
+from training.trainer.recipe import SCRATCH, Recipe
 from training.trainer.samples import Batch
 
 LOSS_NAMES = ("action", "anchor", "align", "recall", "goal")
@@ -52,6 +52,7 @@ class Objective(nn.Module):
         backbone.get_submodule("action_queries").requires_grad_(True)
         if teacher is not None:
             teacher.requires_grad_(False)
+        if recipe.start != SCRATCH:
             backbone.get_submodule("language.embed_tokens").requires_grad_(False)  # it is the output layer too
         for module in self.modules():
             for parameter in module.parameters(recurse=False):

@@ -101,7 +101,9 @@ class Recipe(_Settings):
         if self.data_weights and len(self.data_weights) != len(self.data):
             raise ValueError(f"data_weights has {len(self.data_weights)} values for {len(self.data)} datasets")
         if (self.start == SCRATCH) != (self.model is not None):
-            raise ValueError("start: scratch needs a model section, and every other start brings its own model")
+            raise ValueError(
+                "start: scratch needs a model section (--set model={}), and every other start brings its own model"
+            )
         if self.start == SCRATCH and (self.anchors or self.tune != "all" or self.method == "frozen"):
             raise ValueError("a model from scratch knows nothing yet, so it needs tune: all, and align or cloning")
         return self
@@ -132,6 +134,8 @@ def load_recipe(name_or_path: str, changes: Mapping[str, Any] | None = None, ass
     if not isinstance(fields := read_with_bases("recipe", path), dict):
         raise InputError(f"{path} is not a recipe. Write one key: value on each line, as in docs/training.md.")
     fields = {"name": path.stem} | fields | dict(changes or {})
+    if (changes or {}).get("start", SCRATCH) != SCRATCH:
+        fields.pop("model", None)  # that start brings its own
     for assignment in assignments:
         keys, equals, text = assignment.partition("=")
         if not equals:

@@ -1,14 +1,16 @@
 """A training run, from its first or its last saved step to its end."""
 
 import math
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from accelerate import Accelerator
+from accelerate.utils import gather_object
 
 from anchor_align_ros.errors import AnchorAlignError, InputError
 from anchor_align_ros.inference.hardware import choose_dtype
@@ -21,7 +23,7 @@ from training.directions import NO_DIRECTION
 from training.files import write_json, writing
 from training.trainer.corpus import Corpus, read_corpus
 from training.trainer.feed import Feed, Order, StepData, sample_weights
-from training.trainer.journal import Journal
+from training.trainer.journal import Journal, say
 from training.trainer.learner import Learner
 from training.trainer.machine import fitting_in_memory, open_accelerator, training_device
 from training.trainer.objective import Objective
@@ -48,6 +50,10 @@ def train(recipe: Recipe, out: Path) -> Path:
         accelerator.wait_for_everyone()
         resumed = resumed_record(out, recipe)
         corpus = read_corpus(recipe.data, recipe.chunk_steps)
+        if len(set(gather_object([(resumed and resumed[1]["step"], corpus.fingerprint)]))) > 1:
+            raise InputError(
+                "The processes see other checkpoints or data. Put --out where all nodes share it, and check --data."
+            )
         if resumed and resumed[1]["data"]["fingerprint"] != corpus.fingerprint:
             raise refusal(out, "other data")
         if resumed and resumed[1]["step"] >= recipe.steps:
@@ -115,7 +121,7 @@ class Run:
             with writing(out):
                 write_json(out / RUN_FILE, {"format_version": 1} | record)
             self._journal = Journal(out, recipe, accelerator, self._step)
-            print(self._introduction(record), flush=True)
+            say(self._introduction(record))
 
     @torch.no_grad()
     def _restore(self, start: Start, resumed: Path | None) -> None:
@@ -150,7 +156,8 @@ class Run:
         steps = feed.steps(range(self._step, recipe.steps), workers, self._learner.device)
         good: StepData | None = None
         with noting_stop_signals() as signals, closing(steps):
-            for data in steps:
+            while self._step < recipe.steps:
+                data = self._next(steps, good)
                 figures = self._learner.step(self._step, data)
                 if not all(map(math.isfinite, figures.values())):
                     if good is not None:
@@ -160,10 +167,22 @@ class Run:
                 must_stop = self._any(bool(signals)) and self._step < recipe.steps
                 self._after_step(figures, data, must_stop)
                 if must_stop:
-                    accelerator.print(f"Stopped after step {self._step}. The same command resumes.", flush=True)
+                    self._say(f"Stopped after step {self._step}. The same command resumes.")
                     raise KeyboardInterrupt
-        accelerator.print(f"The policy is in {step_folder(self._out, self._step)}", flush=True)
+        self._say(f"The policy is in {step_folder(self._out, self._step)}")
         return step_folder(self._out, self._step)
+
+    def _next(self, steps: Iterator[StepData], good: StepData | None) -> StepData:
+        """If any process cannot read its data, the steps so far are saved."""
+        try:
+            data: StepData | Exception = next(steps)
+        except Exception as error:
+            data = error
+        if not self._any(isinstance(data, Exception)):
+            return cast(StepData, data)
+        if good is not None and self._save_if_sound(good):
+            self._say(f"Saved step {self._step}.")
+        raise data if isinstance(data, Exception) else InputError("Another process could not read its data.")
 
     def _after_step(self, figures: dict[str, float], data: StepData, must_stop: bool) -> None:
         recipe, step, is_main = self._recipe, self._step, self._accelerator.is_main_process
@@ -187,6 +206,10 @@ class Run:
         self._saved_step = self._step
         self._accelerator.wait_for_everyone()  # a launcher kills the rest when one process ends
         return True
+
+    def _say(self, text: str) -> None:
+        if self._accelerator.is_main_process:
+            say(text)
 
     def _any(self, flag: bool) -> bool:
         """Over all processes, which must act alike."""

@@ -195,3 +195,11 @@ def test_the_papers_rate_is_constant_and_a_cosine_warms_up(base, data):
     assert {learning_rate(paper, step) for step in range(100)} == {1e-2}
     cosine = paper.model_copy(update={"schedule": "cosine", "warmup_steps": 3})
     assert [learning_rate(cosine, step) for step in (0, 50, 100)] == pytest.approx([2.5e-3, 5e-3, 0])
+
+
+def test_a_pretrained_output_layer_stays_frozen_even_without_a_teacher(base, data):
+    trained = Rig(lora_recipe(base, data, tune="all", method="align")).learner.trained
+    assert ("backbone.language.norm.weight" in trained, "backbone.language.embed_tokens.weight" in trained) == (
+        True,
+        False,
+    )

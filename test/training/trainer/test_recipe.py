@@ -55,3 +55,7 @@ def test_a_users_file_extends_a_recipe_and_the_command_line_comes_last(tmp_path)
 def test_a_bad_setting_names_its_cause(name, assignment, cause):
     with pytest.raises(InputError, match=cause):
         load_recipe(name, assignments=[assignment])
+
+
+def test_another_start_replaces_a_recipes_model():
+    assert load_recipe("demo", {"start": "runs/first"}).model is None

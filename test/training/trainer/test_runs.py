@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -183,3 +184,29 @@ def test_a_gpus_graphs_make_the_steps_of_a_cpu_across_a_resume(base, data, tmp_p
         train(lora_recipe(base, data, steps=steps, device="cuda", **settings), tmp_path / "gpu")
     for key in ("train/loss", "train/anchor", "train/gradient_norm", "validation/action"):
         assert metrics(tmp_path / "gpu", key) == pytest.approx(metrics(tmp_path / "cpu", key), rel=0.01, abs=1e-7)
+
+
+def test_data_that_fails_late_keeps_the_steps_so_far_and_leaves_no_worker(start, data, tmp_path):
+    script = """
+from anchor_align_ros.cli import main
+from training.trainer.feed import Feed
+sound = Feed.__getitem__
+def failing(self, step):
+    if step == 2:
+        raise MemoryError("gone")
+    return sound(self, step)
+Feed.__getitem__ = failing
+main()"""
+    options = as_options(scratch_settings(data, workers=1))
+    command = start(sys.executable, "-c", script, "train", "demo", "--out", tmp_path, *options)
+    assert (command.finish() != 0, "gone" in command.err) == (True, True)
+    assert [folder.name for folder in saved_steps(tmp_path)] == ["step_00000002"]
+
+
+def test_a_closed_pipe_does_not_keep_a_run_from_saving(data, tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with monkeypatch.context() as patched, suppress(BrokenPipeError), open(writer, "w") as broken:
+        patched.setattr(sys, "stdout", broken)
+        train(scratch_recipe(data), tmp_path)
+    assert len(saved_steps(tmp_path)) == 1
