@@ -12,12 +12,12 @@ libero:
 
 # TFDS as OpenVLA pins it, for the tests that compare with it. It needs Python 3.11.
 oracle:
-	@test -x .venv-tfds/bin/python || "$${PYTHON:-$$(scripts/find-python 3.11)}" -m venv .venv-tfds
+	@test -x .venv-tfds/bin/python || "$${TFDS_PYTHON:-$$(scripts/find-python 3.11)}" -m venv .venv-tfds
 	.venv-tfds/bin/python -m pip install --quiet --requirement requirements/tfds.txt
 
 # Graphs that run in wall time get the machine to themselves.
 test: env
-	@PYTHON= scripts/make-libero-env || echo "The tests that need LIBERO will be skipped."
+	@scripts/make-libero-env || echo "The tests that need LIBERO will be skipped."
 ifdef PYTEST_ARGS
 	$(PYTEST) $(PYTEST_ARGS)
 else

@@ -22,3 +22,4 @@ class Benchmark:
     environment: str | None = None  # its simulator may have a .venv-<this> beside ours
     seed_of: Callable[[int, int, int], int] = environment_seed
     chain_length: int = 1
+    has_stored_scenes: bool = False  # so that another seed repeats them, nearly

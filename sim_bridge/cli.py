@@ -10,12 +10,13 @@ from typing import Annotated
 import typer
 
 from anchor_align_ros.command_options import option_maker
-from anchor_align_ros.errors import needs_extra, validating
+from anchor_align_ros.errors import EXPLAINED_EXIT, AnchorAlignError, exit_on_error, needs_extra, validating
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.model.run_folders import DEMO
 from anchor_align_ros.nodes.robot_options import RobotOptions
 from anchor_align_ros.nodes.supervisor import run_graph
+from sim_bridge.files import SUMMARY_FILE
 from sim_bridge.graph import evaluation_graph
 from sim_bridge.options import EvalOptions, Plan
 from sim_bridge.suites import benchmark_names
@@ -64,17 +65,32 @@ def evaluate(
         options = PolicyOptions.pick(given)
         plans = [Plan.of(EvalOptions.pick(given | {"benchmark": name, "out": folders[name]})) for name in names]
     resolved = [results.check_resumable(plan) for plan in plans]
-    for done, plan in enumerate(plans, 1):
+
+    def play(plan: Plan) -> None:
         if via == Via.ROS:
             run_graph(evaluation_graph(options, plan.options))
         else:
             policy = open_policy(options, plan.profile, plan.benchmark.statistics_name)
             loop.evaluate(plan, links.DirectLink(policy, plan.profile, batch_size))
-            del policy  # before the next one loads
-        if len(plans) > 1:
-            write_reports(resolved[0].parent, resolved[:done])
-    if len(plans) > 1:
-        print(f"The report of all is {resolved[0].parent / 'report.html'}")
+
+    if len(plans) == 1:
+        play(plans[0])
+        return
+    unfinished, top = [], resolved[0].parent
+    for plan in plans:
+        try:
+            with exit_on_error():
+                play(plan)
+        except SystemExit as stop:  # one benchmark's trouble must not hold up the rest
+            if stop.code != EXPLAINED_EXIT:
+                raise
+            unfinished.append(plan.options.benchmark)
+        if reported := [folder for folder in resolved if (folder / SUMMARY_FILE).exists()]:
+            write_reports(top, reported)
+    if reported:
+        print(f"The report of all is {top / 'report.html'}")
+    if unfinished:
+        raise AnchorAlignError(f"These did not finish, for the causes above: {', '.join(unfinished)}.")
 
 
 def report(

@@ -37,8 +37,10 @@ class Jobs:
         return job
 
     def retry(self, job: Job) -> bool:
-        """Puts it back, unless it has had all its attempts."""
+        """Puts it back, unless it has had all its attempts. Then its task goes to the end of the queue."""
         self._failures[job] += 1
         if self._failures[job] < ATTEMPTS:
             self._by_task.setdefault(job.task, deque()).appendleft(job)
+        elif job.task in self._by_task:
+            self._by_task[job.task] = self._by_task.pop(job.task)
         return self._failures[job] < ATTEMPTS

@@ -22,7 +22,6 @@ from sim_bridge.video import Images
 
 _MAX_DEFAULT_WORKERS = 8  # a LIBERO worker takes 2 GB
 _START_TIMEOUT_S = 3600  # a first start may download assets, or draw CALVIN's chains
-_ERRORS_IN_A_ROW = 5
 
 
 def evaluate(plan: Plan, link: PolicyLink) -> dict[str, Any]:
@@ -37,6 +36,8 @@ def evaluate(plan: Plan, link: PolicyLink) -> dict[str, Any]:
             f"{len(errors)} of the episodes ended in an error, and are not counted. The same command tries them again. "
             f"The first: {errors[0]['cause']}"
         )
+    if not summary["episodes"]:
+        raise AnchorAlignError(f"No episode could run. {summary['missing'][0]['cause']}")
     return summary
 
 
@@ -66,7 +67,7 @@ class Loop:
         self._plan, self._link, self._results, self._jobs, self._progress = plan, link, results, jobs, progress
         self._lanes: list[_Lane] = []
         self._awaited: dict[Future[Any], _Lane] = {}
-        self._failed_starts = self._errors_in_a_row = 0
+        self._failed_starts = 0
 
     def run(self, new_worker: Callable[[], Worker], count: int) -> None:
         self._new_worker = new_worker
@@ -106,7 +107,6 @@ class Loop:
         ended, frames = lane.job, lane.frames
         self._next_job(lane)  # first, so that it plays while the last is saved
         if ended and kind == FINISHED:
-            self._errors_in_a_row = 0
             self._results.add(ended, content, frames)
             self._progress.end_episode(ended, content)
         elif ended:
@@ -135,9 +135,8 @@ class Loop:
         else:
             self._results.add_error(lane.job, cause)
             self._progress.skip_episode(lane.job, f"an error. {cause}")
-            self._errors_in_a_row += 1
-            if self._errors_in_a_row == _ERRORS_IN_A_ROW:
-                raise AnchorAlignError(f"{_ERRORS_IN_A_ROW} episodes in a row ended in an error. The last: {cause}")
+            if self._results.is_hopeless:
+                raise AnchorAlignError(f"Every episode so far has ended in an error. The last: {cause}")
         if self._jobs or not self._results.has_begun:
             self._add_lane()
 

@@ -76,6 +76,8 @@ class SimulatorProcess:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        with suppress(OSError):
+            self._end.shutdown(socket.SHUT_RDWR)  # wakes a reader, even if a child of the worker holds the other end
         self._wire.close()
         self._scratch.cleanup()
 

@@ -18,6 +18,7 @@ from sim_bridge.video import Frames, write_video
 
 _FREE_ON_RESUME = {"checkpoint", "device"}  # the checkpoint may move, because its hash is compared
 _REPORT_PERIOD_S = 30
+_HOPELESS_ERRORS = 5
 
 
 def _settings_of(plan: Plan) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def check_resumable(plan: Plan) -> Path:
 def _check_same(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     for key, value in now.items():
         if isinstance(value, dict):
-            _check_same(folder, before.get(key, {}), value)
+            _check_same(folder, before.get(key, {}), dict.fromkeys(before.get(key, {})) | value)
         elif key not in _FREE_ON_RESUME and before.get(key) != value:
             raise InputError(
                 f"{folder} holds results with {key} = {str(before.get(key))[:70]}, and this run has {str(value)[:70]}. "
@@ -91,6 +92,16 @@ class ResultsFolder:
     @property
     def has_begun(self) -> bool:
         return bool(self._settings)
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Several tasks have ended in errors, and none has ever run. One broken task must not hold up the rest."""
+        tasks = {each["task"] for each in self._errors}
+        return (
+            not self._episodes
+            and len(self._errors) >= _HOPELESS_ERRORS
+            and len(tasks) >= min(len(self._plan.tasks), _HOPELESS_ERRORS)
+        )
 
     def begin(self, policy: Mapping[str, str], versions: Mapping[str, str]) -> None:
         """For each worker, since those of a cluster may differ."""

@@ -53,6 +53,7 @@ def libero(options: EvalOptions) -> Benchmark:
         max_steps=max_steps,
         statistics_name=suite,
         environment="libero",
+        has_stored_scenes=True,
     )
     if perturbation != "plus":
         return benchmark

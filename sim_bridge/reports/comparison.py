@@ -1,11 +1,11 @@
 """Whether two sets of episodes or robot trials differ."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from scipy import stats
 
 from anchor_align_ros.episode_log import read_episodes
@@ -21,6 +21,10 @@ def compare(first: Path, second: Path, is_paired: bool) -> dict[str, Any]:
     names = [settings.get("benchmark", "robot trials") for settings in (our_settings, their_settings)]
     if is_paired and names[0] != names[1]:
         raise InputError(f"{first} holds {names[0]} and {second} {names[1]}, so no episodes pair up. Add --unpaired.")
+    if not is_paired and any(len(each.get("seeds", ())) > 1 for each in (our_settings, their_settings)):
+        raise InputError(
+            "Seeds may repeat a scene, which an unpaired test would count twice. Compare runs of one seed."
+        )
     shared = [key for key in ours if key in theirs]
     if is_paired and not shared:
         raise InputError(f"{first} and {second} share no episode. Run both with the same seeds, or add --unpaired.")
@@ -33,7 +37,7 @@ def compare(first: Path, second: Path, is_paired: bool) -> dict[str, Any]:
         "format_version": 1,
         "a": str(first),
         "b": str(second),
-        "test": "McNemar's exact test" if is_paired else "Fisher's exact test",
+        "test": "an exact paired test" if is_paired else "Fisher's exact test",
         "left_out": len(ours) + len(theirs) - len(a) - len(b),
         "other_settings": [
             key for key in ("protocol", "max_steps", "versions") if our_settings.get(key) != their_settings.get(key)
@@ -68,14 +72,22 @@ def _rates(a: Sequence[Record], b: Sequence[Record]) -> dict[str, Any]:
 
 
 def _paired(a: Sequence[Record], b: Sequence[Record]) -> dict[str, Any]:
-    """The interval is Bonett and Price's, which stays honest when few pairs disagree."""
-    outcomes = Counter((ours["success"], theirs["success"]) for ours, theirs in zip(a, b, strict=True))
-    only_a, only_b = outcomes[True, False], outcomes[False, True]
-    lost, gained = (only_a + 1) / (len(a) + 2), (only_b + 1) / (len(a) + 2)
-    half = Z_95 * ((lost + gained - (gained - lost) ** 2) / (len(a) + 2)) ** 0.5
-    p_value = stats.binomtest(only_b, only_a + only_b).pvalue if only_a + only_b else 1
-    interval = [max(gained - lost - half, -1), min(gained - lost + half, 1)]
-    return {"interval_95": interval, "p_value": float(p_value), "only_a": only_a, "only_b": only_b}
+    """Seeds may repeat a scene, so each scene counts once, with the sum of its pairs' differences.
+
+    The test tries every choice of their signs, and the interval adds a lost and a won scene. With one seed, these are
+    McNemar's exact test and Bonett and Price's interval.
+    """
+    by_scene: dict[tuple[int, int], list[int]] = {}
+    for ours, theirs in zip(a, b, strict=True):
+        by_scene.setdefault((ours["task"], ours["episode"]), []).append(theirs["success"] - ours["success"])
+    sums = [sum(gains) for gains in by_scene.values()]
+    chances = np.ones(1)  # of each total, from the lowest to the highest
+    for size in filter(None, map(abs, sums)):
+        chances = (np.pad(chances, (0, 2 * size)) + np.pad(chances, (2 * size, 0))) / 2
+    p_value = chances[np.abs(np.arange(len(chances)) - len(chances) // 2) >= abs(sum(sums))].sum()
+    means = np.array([*map(fmean, by_scene.values()), -1, 1])
+    interval = (means.mean() + np.array([-1, 1]) * Z_95 * means.std() / len(means) ** 0.5).clip(-1, 1)
+    return {"interval_95": interval.tolist(), "p_value": min(float(p_value), 1)}
 
 
 def _unpaired(a: Sequence[Record], b: Sequence[Record]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import base64
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -24,6 +25,10 @@ def write_reports(out: Path, folders: Sequence[Path]) -> None:
         if not (folder / SUMMARY_FILE).exists():
             raise InputError(f"{folder} has no {SUMMARY_FILE}. Name folders that `anchor-align eval` wrote.")
     summaries = [read_versioned(folder / SUMMARY_FILE) for folder in folders]
+    names = Counter(each["benchmark"] for each in summaries)
+    for folder, each in zip(folders, summaries, strict=True):
+        notes = [str(folder)] * (names[each["benchmark"]] > 1) + ["paper's protocol"] * (each["protocol"] == "paper")
+        each["label"] = each["benchmark"] + (f" ({', '.join(notes)})" if notes else "")
     main, details = ([row for each in summaries for row in rows(each)] for rows in (main_rows, detail_rows))
     page = _TEMPLATES.get_template("report.html").render(
         summaries=summaries,
@@ -45,7 +50,9 @@ def _radar(summaries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Its axes are the benchmarks and their categories, or else one benchmark's chain lengths or tasks."""
     scores: list[tuple[str, Mapping[str, Any]]] = []
     for each in summaries:
-        scores += [(part["category"], part) for part in each["categories"]] or [(each["benchmark"], each)]
+        scores += [(part["category"], part) for part in each["categories"]] or [(each["label"], each)]
+    if len(scores) > max(_RADAR_AXES):
+        scores = [(each["label"], each) for each in summaries]
     if len(scores) == 1 and summaries[0]["chains"]:
         scores = [(part["tasks"], part) for part in summaries[0]["chains"]["in_a_row"]]
     elif len(scores) == 1:

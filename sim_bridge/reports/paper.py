@@ -24,7 +24,7 @@ _PERCENT |= {("libero_spatial_plus", category): percent for category, percent in
 _PERCENT |= {("calvin_abc_d", part): percent for part, percent in _CALVIN.items()}
 
 _DRIFT = 0.02  # what the authors allow between machines
-_WIDEST_INTERVAL = 0.1
+_WIDEST_INTERVAL = 0.11  # what a whole category of Plus can reach
 
 
 def papers_rate(benchmark: str, part: str | None) -> float | None:

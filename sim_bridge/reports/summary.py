@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import NormalDist, fmean, stdev
 from typing import Any
 
+from sim_bridge.benchmark import Benchmark
 from sim_bridge.options import Plan
 from sim_bridge.reports.paper import CALVIN_LENGTH, papers_rate, verdict
 
@@ -13,20 +14,24 @@ Z_95 = NormalDist().inv_cdf(0.975)
 Records = Sequence[Mapping[str, Any]]
 
 
-def wilson_interval(successes: int, count: int) -> tuple[float, float]:
+def wilson_interval(successes: float, count: int) -> tuple[float, float]:
     centre = (successes + Z_95**2 / 2) / (count + Z_95**2)
     half = Z_95 * (successes * (count - successes) / count + Z_95**2 / 4) ** 0.5 / (count + Z_95**2)
     return max(centre - half, 0), min(centre + half, 1)
 
 
-def _score(outcomes: Sequence[bool]) -> dict[str, Any]:
-    """Without an episode there is no rate, and so never one of 0."""
-    successes, count = sum(outcomes), len(outcomes)
+def _score(benchmark: Benchmark, records: Records, solved_at_least: int | None = None) -> dict[str, Any]:
+    """Without an episode there is no rate, and so never one of 0. A scene that seeds repeat is only one sample."""
+    count = len(records)
+    successes = sum(
+        each["solved_instructions"] >= solved_at_least if solved_at_least else each["success"] for each in records
+    )
+    samples = len({(each["task"], each["episode"]) for each in records}) if benchmark.has_stored_scenes else count
     return {
         "episodes": count,
         "successes": successes,
         "success_rate": successes / count if count else None,
-        "interval_95": list(wilson_interval(successes, count)) if count else None,
+        "interval_95": list(wilson_interval(successes * samples / count, samples)) if count else None,
     }
 
 
@@ -38,38 +43,34 @@ def grouped(records: Records, key: str) -> dict[Any, list[Mapping[str, Any]]]:
     return groups
 
 
-def _outcomes(records: Records) -> list[bool]:
-    return [record["success"] for record in records]
-
-
 def summarise(plan: Plan, episodes: Records, errors: Records, missing: Records) -> dict[str, Any]:
     benchmark, planned = plan.benchmark, len(plan.jobs)
     is_whole = (len(plan.tasks), plan.max_steps) == (benchmark.task_count, benchmark.max_steps)
     is_whole &= len(episodes) + len(missing) == planned
 
-    def judged(outcomes: Sequence[bool], part: str | None, is_missing_some: bool) -> dict[str, Any]:
-        score, papers = _score(outcomes), papers_rate(plan.options.benchmark, part)
+    def judged(score: dict[str, Any], part: str | None, is_missing_some: bool) -> dict[str, Any]:
+        papers = papers_rate(plan.options.benchmark, part)
         finding = None
-        if papers is not None and outcomes:
+        if papers is not None and score["episodes"]:
             finding = verdict(score["interval_95"], papers) if is_whole and not is_missing_some else "not comparable"
         return score | {"paper": papers, "verdict": finding}
 
     by_category, lacking = grouped(episodes, "category"), Counter(each["category"] for each in missing)
-    by_seed = {seed: _score(_outcomes(each)) for seed, each in grouped(episodes, "seed").items()}
+    by_seed = {seed: _score(benchmark, each) for seed, each in grouped(episodes, "seed").items()}
     rates = [score["success_rate"] for score in by_seed.values()]
     summary = {
         "complete": len(episodes) == planned,
         "planned_episodes": planned,
-        **judged(_outcomes(episodes), None, bool(missing)),
+        **judged(_score(benchmark, episodes), None, bool(missing)),
         "by_seed": [{"seed": seed} | score for seed, score in by_seed.items()],
         "over_seeds": {"mean": fmean(rates), "deviation": stdev(rates)} if len(rates) > 1 else None,
         "categories": [
             {"category": name, "missing": lacking[name]}
-            | judged(_outcomes(by_category.get(name, [])), name, name in lacking)
+            | judged(_score(benchmark, by_category.get(name, [])), name, name in lacking)
             for name in sorted({*by_category, *lacking} - {None})
         ],
         "tasks": [
-            {"task": task, "instruction": " | ".join(grouped(each, "instruction")), **_score(_outcomes(each))}
+            {"task": task, "instruction": " | ".join(grouped(each, "instruction")), **_score(benchmark, each)}
             for task, each in grouped(episodes, "task").items()
         ],
         "chains": None,
@@ -81,7 +82,7 @@ def summarise(plan: Plan, episodes: Records, errors: Records, missing: Records) 
         names = {count: f"{count}/{longest}" for count in range(1, longest + 1)}
         summary["chains"] = {
             "in_a_row": [
-                {"tasks": name} | judged([length >= count for length in lengths], name, bool(missing))
+                {"tasks": name} | judged(_score(benchmark, episodes, count), name, bool(missing))
                 for count, name in names.items()
             ],
             "mean_length": fmean(lengths),

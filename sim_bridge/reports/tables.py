@@ -26,13 +26,13 @@ def _row(summary: Mapping[str, Any], part: str, score: Mapping[str, Any]) -> Row
     count = f"{score['episodes']}" + (f" ({score['missing']} missing)" if score.get("missing") else "")
     paper = "" if score.get("paper") is None else f"{100 * score['paper']:.1f}"
     if not score["episodes"]:
-        return Row(summary["benchmark"], part, count, "missing", "", paper)
+        return Row(summary["label"], part, count, "missing", "", paper)
     rate, low, high = (f"{100 * each:.1f}" for each in (score["success_rate"], *score["interval_95"]))
-    return Row(summary["benchmark"], part, count, rate, f"{low} to {high}", paper, score.get("verdict") or "")
+    return Row(summary["label"], part, count, rate, f"{low} to {high}", paper, score.get("verdict") or "")
 
 
 def main_rows(summary: Mapping[str, Any]) -> Iterator[Row]:
-    name, count = summary["benchmark"], str(summary["episodes"])
+    name, count = summary["label"], str(summary["episodes"])
     whole = "all" if summary["complete"] else f"incomplete, of {summary['planned_episodes']}"
     yield _row(summary, whole, {**summary, "missing": sum(each["episodes"] for each in summary["missing"])})
     if spread := summary["over_seeds"]:

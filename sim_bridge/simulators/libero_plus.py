@@ -83,7 +83,8 @@ class LiberoPlus(Libero):
             return super()._scene_of(task)
         except (FileNotFoundError, KeyError, ValueError) as error:
             # An unknown object, or a file that MuJoCo cannot open.
-            if (self._root / "assets/new_objects").is_dir() or task.category not in ("background", "light", "layout"):
+            needs_them = task.category in ("background", "light") or re.search(r"_add_\d+\.bddl$", task.file)
+            if (self._root / "assets/new_objects").is_dir() or not needs_them:
                 raise
             missing = Unavailable(
                 "It needs LIBERO-Plus's own assets. Unpack assets.zip (6.4 GB) from the Hugging Face dataset "

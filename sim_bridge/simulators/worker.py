@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import signal
 import socket
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -20,7 +22,9 @@ _PR_SET_PDEATHSIG = 1
 
 def main(descriptor: int) -> None:
     """Any other error ends the process, so that a retry starts clean."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
+    os.register_at_fork(after_in_child=die_with_parent)  # CALVIN forks a pool
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to all, and the evaluation decides
     wire = Wire(socket.socket(fileno=descriptor))
     with suppress(ConnectionError):

@@ -30,7 +30,7 @@ class Walker:
         self.sideways, self.good_answers, self.weights, self.batches = sideways, good_answers, weights, []
 
     def details(self):
-        return {"checkpoint": f"anywhere {id(self)}", "checkpoint_sha256": self.weights}
+        return {"checkpoint": f"anywhere {id(self)}"} | ({"checkpoint_sha256": self.weights} if self.weights else {})
 
     def answer(self, queries):
         self.batches.append(len(queries))
@@ -124,6 +124,7 @@ def test_a_rerun_plays_only_what_is_left_even_after_a_cut_line(plan, tmp_path):
         ({"max_steps": 5}, "a", "max_steps = 11"),
         ({"version": "2"}, "a", "walks = 1"),
         ({}, "b", "checkpoint_sha256 = a"),
+        ({}, None, "checkpoint_sha256 = a"),
     ],
 )
 def test_a_rerun_with_other_settings_is_refused(plan, changes, weights, cause):
@@ -146,6 +147,14 @@ def test_an_episode_that_never_runs_is_an_error_and_no_failed_task(plan):
     _, summary = results(plan())
     assert (summary["complete"], summary["success_rate"], summary["errors"][0]["episode"]) == (False, 1, 2)
     assert [played(plan())[1][key] for key in ("complete", "errors")] == [True, []]
+
+
+def test_a_task_that_always_crashes_does_not_hold_up_the_rest(plan):
+    with pytest.raises(AnchorAlignError, match="5 of the episodes ended in an error"):
+        evaluate(plan("cursed-0", tasks="0,1", episodes=5), Walker())
+    assert [each["task"] for each in results(plan())[0]] == [1] * 5
+    with pytest.raises(AnchorAlignError, match="Every episode so far"):
+        evaluate(plan(episodes=50, out="only that"), Walker())
 
 
 def test_a_simulator_that_cannot_start_says_why(plan):

@@ -19,7 +19,7 @@ def summary_of(benchmark, solved_of, **options):
         job._asdict() | {"instruction": "go", "success": count == longest, "solved_instructions": count}
         for job, count in zip(plan.jobs, counts, strict=True)
     ]
-    return {"benchmark": benchmark} | summarise(plan, episodes, [], [])
+    return {"label": benchmark} | summarise(plan, episodes, [], [])
 
 
 @pytest.mark.parametrize(("successes", "count"), [(0, 1), (477, 500), (20, 20)])
@@ -42,6 +42,25 @@ def test_intervals_are_wilsons(successes, count):
 )
 def test_a_verdict_respects_the_sample(benchmark, failures, options, verdict):
     assert summary_of(benchmark, lambda index: int(index >= failures), **options)["verdict"] == verdict
+
+
+def test_a_whole_category_of_plus_gets_a_verdict_although_another_is_missing():
+    plan = Plan.of(EvalOptions(benchmark="libero_spatial_plus", out="-"))
+    jobs = [job._asdict() | {"instruction": "go", "cause": "No lamps."} for job in plan.jobs]
+    episodes = [job | {"category": "robot", "success": index < 207} for index, job in enumerate(jobs[:350])]
+    summary = summarise(plan, episodes, [], [job | {"category": "light"} for job in jobs[350:]])
+    assert [each["verdict"] for each in (summary, *summary["categories"])] == ["not comparable", None, "consistent"]
+
+
+def test_seeds_that_repeat_a_scene_add_no_certainty(tmp_path):
+    once, thrice = (summary_of("libero_goal", lambda _: 1, seed=seeds)["interval_95"] for seeds in ("7", "7-9"))
+    assert once == thrice
+    a, b = write_run(tmp_path / "a", "nnnny"), write_run(tmp_path / "b", "yyyyy")
+    (alone,) = compare(a, b, is_paired=True)["rows"]
+    for log in (a / "episodes.jsonl", b / "episodes.jsonl"):
+        log.write_text("\n".join(log.read_text().replace('"seed": 7', f'"seed": {seed}') for seed in range(3)))
+    (repeated,) = compare(a, b, is_paired=True)["rows"]
+    assert (repeated["a_episodes"], repeated["p_value"], repeated["interval_95"]) == (15, 0.125, alone["interval_95"])
 
 
 def test_calvins_rows():

@@ -1,4 +1,5 @@
 import json
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -103,9 +104,17 @@ def test_the_table_goes_where_a_profile_puts_its_arm(tmp_path):
     assert (rollout.success, cell.twin.audit.violations) == (True, {})
 
 
-def test_several_benchmarks_get_one_report(anchor_align, tmp_path):
+def test_several_benchmarks_get_one_report_although_one_cannot_run(anchor_align, tmp_path):
     options = ("--checkpoint", "expert", "--via", "direct", "--episodes", 1, "--max-steps", 2, "--out", tmp_path)
-    anchor_align("eval", "--benchmark", "xarm7_tabletop,yam_tabletop", *options).succeed()
+    command = anchor_align(
+        "eval",
+        "--benchmark",
+        "xarm7_tabletop,calvin_abc_d,yam_tabletop",
+        *options,
+        "--simulator-python",
+        sys.executable,
+    )
+    assert (command.finish(), command.err.splitlines()[-1].endswith("above: calvin_abc_d.")) == (2, True)
     folders = tmp_path / "xarm7_tabletop", tmp_path / "yam_tabletop"
     anchor_align("report", *folders, "--out", tmp_path / "again").succeed()
     table = (tmp_path / "table.csv").read_text()

@@ -48,6 +48,8 @@ class Walks(Simulator):
             missing = Unavailable("Install the hills.")
             missing.category = "hills"
             raise missing
+        if (self._scripts / f"cursed-{task}").exists():
+            raise RuntimeError("Cursed")
         walk = Walk(10 + episode, self._channels, lambda: self._misbehave(episode))
         walk.category = "hills" if task else "plains"
         return nullcontext(walk)

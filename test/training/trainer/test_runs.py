@@ -77,7 +77,7 @@ def test_a_run_that_is_stopped_and_then_killed_ends_as_one_that_was_not(anchor_a
 
 
 def assert_same_course(run, tuned):
-    """Adam turns rounding in a gradient near zero into a whole step, so the first moments are compared too."""
+    """Adam turns rounding in a gradient near zero into a whole step, so one weight in a hundred may differ."""
     for key in ("train/loss", "train/anchor", "train/align", "train/gradient_norm"):
         assert metrics(run, key) == pytest.approx(metrics(run_of(tuned), key), rel=1e-3)
     ours, theirs = (trained_weights(folder) for folder in (saved_steps(run)[-1], tuned))
