@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 NAME = "libero_object_no_noops"
-INITIAL_STATES = range(30, 50)  # an evaluation of up to 30 episodes meets none of them
+INITIAL_STATES = range(38, 50)  # an evaluation of up to 38 episodes meets none of them
 MAX_STEPS, RUN_ON_STEPS = 280, 8
+FASTEST_DESCENT = 0.35  # the fingers clear the can by 8 mm, so a policy needs a few chunks to line them up
 
 
 def play(folder):
@@ -41,6 +42,7 @@ def play(folder):
             if len(steps) % 4 == 0:
                 stray = random.normal(0, 0.4, 3) * (random.random() < 0.25)
             motion = 2 * wanted[:3] / max(1, 2 * np.abs(wanted[:3]).max())  # it plans anew at every step
+            motion[2] = max(motion[2], -FASTEST_DESCENT)
             action = np.r_[(motion + stray).clip(-1, 1), 0, 0, 0, -1 if wanted[6] else 1]
             images = [seen[f"{camera}_image"][::-1, ::-1] for camera in ("agentview", "robot0_eye_in_hand")]
             steps.append((*images, state, seen["robot0_joint_pos"], action))

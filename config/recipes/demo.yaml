@@ -1,4 +1,4 @@
-# The demo policy: a small model from scratch, for one core. docs/demo.md says how its data is made.
+# The demo policy's first stage: a small model from scratch. docs/demo.md says how its data is made.
 format_version: 1
 start: scratch
 model: {image_px: 96, patch_px: 16, width: 64, heads: 4, tower_depth: 1, depth: 3, action_queries: 4}
