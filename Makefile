@@ -13,7 +13,7 @@ libero:
 # TFDS as OpenVLA pins it, for the tests that compare with it. It needs Python 3.11.
 oracle:
 	@test -x .venv-tfds/bin/python || "$${TFDS_PYTHON:-$$(scripts/find-python 3.11)}" -m venv .venv-tfds
-	.venv-tfds/bin/python -m pip install --quiet --requirement requirements/tfds.txt
+	.venv-tfds/bin/python -m pip install --quiet --no-compile --requirement requirements/tfds.txt
 
 # Graphs that run in wall time get the machine to themselves.
 test: env
@@ -36,13 +36,14 @@ lint: env
 demo: env
 	@$(BIN)/anchor-align demo
 
-# Records, converts and trains the demo policy anew, in about an hour on two cores. It resumes if it is stopped.
+# Records, converts and trains the demo policy anew, in under 90 minutes on two cores. It resumes if it is stopped.
 demo-policy: env
 	$(BIN)/anchor-align record --sim --profile config/demo/recording.yaml --episodes 700 --image-size 96 --noise 0.1 \
 		--out $(DEMO_RUN)/bags
 	test -d $(DEMO_RUN)/data/xarm7 || $(BIN)/anchor-align convert $(DEMO_RUN)/bags --profile xarm7 --image-size 96 \
 		--val-share 0.03 --out $(DEMO_RUN)/data
 	$(BIN)/anchor-align train demo --data $(DEMO_RUN)/data --out $(DEMO_RUN)/run
+	$(BIN)/anchor-align train demo_polish --data $(DEMO_RUN)/data --out $(DEMO_RUN)/polished
 	rm -rf $(DEMO_RUN)/policy
-	$(BIN)/anchor-align export $(DEMO_RUN)/run --out $(DEMO_RUN)/policy
+	$(BIN)/anchor-align export $(DEMO_RUN)/polished --out $(DEMO_RUN)/policy
 	cp $(DEMO_RUN)/policy/* anchor_align_ros/demo_policy/

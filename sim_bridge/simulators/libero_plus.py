@@ -55,7 +55,7 @@ class LiberoPlus(Libero):
 
     def _open(self, suite: str) -> None:
         package = "liberoplus.liberoplus" if find_spec("liberoplus") else "libero.libero"
-        self._environments = import_libero(package, f"LIBERO-Plus also needs libmagickwand-dev. {INSTALL}")
+        self._environments = import_libero(package, f"LIBERO-Plus also needs ImageMagick. {INSTALL}")
         self._root, self._suite_name = Path(self._environments.__file__).parents[1], suite
         self._names = runpy.run_path(str(self._root / "benchmark/libero_suite_task_map.py"))["libero_task_map"][suite]
         if len(self._names) <= 90:
