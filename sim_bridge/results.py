@@ -7,9 +7,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
+from anchor_align_ros.durable import replacing
 from anchor_align_ros.episode_log import FORMAT_VERSION, EpisodeLog, read_episodes
 from anchor_align_ros.errors import InputError
-from sim_bridge.files import SETTINGS_FILE, SUMMARY_FILE, read_versioned, replacing, write_json
+from sim_bridge.files import SETTINGS_FILE, SUMMARY_FILE, read_versioned, write_json
 from sim_bridge.jobs import Job
 from sim_bridge.options import Plan
 from sim_bridge.reports.pages import write_reports

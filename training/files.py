@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from anchor_align_ros.durable import replacing, sync
 from anchor_align_ros.errors import AnchorAlignError, InputError
 
 
@@ -56,25 +57,13 @@ def writing(folder: Path) -> Iterator[None]:
 @contextmanager
 def durable_file(path: Path) -> Iterator[BinaryIO]:
     """It gets its name only once all of it is on the disk."""
-    unfinished = path.with_name(f"{path.name}.tmp")
-    with unfinished.open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         yield file
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
 
 
 def write_json(path: Path, content: Any) -> None:
     with durable_file(path) as file:
         file.write(json.dumps(content, indent=2).encode())
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

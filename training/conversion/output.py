@@ -1,13 +1,13 @@
 """A dataset's place on the disk, which is either whole or absent."""
 
-import fcntl
 import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from anchor_align_ros.durable import lock_or_refuse, sync
 from anchor_align_ros.errors import InputError
-from training.files import sync, writing
+from training.files import writing
 from training.rlds import layout
 
 
@@ -24,13 +24,9 @@ class Output:
         with writing(self.work.parent):
             self.work.mkdir(parents=True, exist_ok=True)
             self._lock = (self.work / "lock").open("w")
-        try:
-            fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # workers do not inherit this kind of lock
-        except (BlockingIOError, PermissionError):
-            self._lock.close()
-            raise InputError(
-                f"Another conversion is writing {self.folder}. Wait for it, or choose another --name."
-            ) from None
+        lock_or_refuse(
+            self._lock, f"Another conversion is writing {self.folder}. Wait for it, or choose another --name."
+        )
         self._put_back()
         self._check_free()
         self._sweep()

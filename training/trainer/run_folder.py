@@ -1,12 +1,12 @@
 """A run's folder: one run at a time, which only the same recipe and data may resume."""
 
-import fcntl
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from anchor_align_ros.durable import lock_or_refuse
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.model.own_layout import read_description
 from anchor_align_ros.model.run_folders import RUN_FILE, saved_steps
@@ -26,10 +26,7 @@ def claimed(out: Path) -> Iterator[None]:
         out.mkdir(parents=True, exist_ok=True)
         lock = (out / _LOCK_FILE).open("w")
     with lock:
-        try:
-            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise InputError(f"Another run is training in {out}. Wait for it, or name another --out.") from None
+        lock_or_refuse(lock, f"Another run is training in {out}. Wait for it, or name another --out.")
         try:
             yield
         finally:
