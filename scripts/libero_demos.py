@@ -43,10 +43,10 @@ def play(folder):
                 stray = random.normal(0, 0.4, 3) * (random.random() < 0.25)
             motion = 2 * wanted[:3] / max(1, 2 * np.abs(wanted[:3]).max())  # it plans anew at every step
             motion[2] = max(motion[2], -FASTEST_DESCENT)
-            action = np.r_[(motion + stray).clip(-1, 1), 0, 0, 0, -1 if wanted[6] else 1]
+            action = np.r_[motion, 0, 0, 0, -1 if wanted[6] else 1]  # stored without the stray, which nobody can learn
             images = [seen[f"{camera}_image"][::-1, ::-1] for camera in ("agentview", "robot0_eye_in_hand")]
             steps.append((*images, state, seen["robot0_joint_pos"], action))
-            seen, _, solved, _ = environment.step(action)
+            seen, _, solved, _ = environment.step(np.r_[(motion + stray).clip(-1, 1), action[3:]])
             steps_left = min(steps_left - 1, RUN_ON_STEPS if solved else MAX_STEPS)
         print(f"Initial state {index}: {'solved' if solved else 'not solved'} in {len(steps)} steps", flush=True)
         if solved:
