@@ -62,7 +62,9 @@ def load_prismatic(path: Path) -> BaseVlm:
     for name in [name for name in tensors if name.endswith(".pos_embed")]:
         tensors[name] = resampled_positions(tensors[name], config.image_px // DINOV2.patch_px)
     tensors["backbone.action_queries.weight"] = torch.zeros(config.action_queries, config.language.width)
-    check_shapes(AnchorAlignModel.without_weights(config).backbone.state_dict(prefix="backbone."), tensors, path)
+    check_shapes(
+        AnchorAlignModel.without_weights(config).backbone.state_dict(prefix="backbone."), tensors, path, "architecture"
+    )
 
     folder = path.parents[1]
     if not (folder / "vocab.json").exists():

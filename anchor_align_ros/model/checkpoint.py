@@ -65,18 +65,18 @@ def check_sizes(folder: Path, config: ModelConfig, statistics: Statistics, profi
             )
 
 
-def check_shapes(expected: dict[str, Tensor], found: dict[str, Tensor], source: Path | str) -> None:
+def check_shapes(expected: dict[str, Tensor], found: dict[str, Tensor], source: Path, config_file: str) -> None:
     wanted, got = ({name: tuple(tensor.shape) for name, tensor in each.items()} for each in (expected, found))
     if wrong := [name for name in wanted | got if wanted.get(name) != got.get(name)]:
         raise CheckpointError(
-            f"The weights in {source} do not fit its config: {wrong[0]} is {got.get(wrong[0], 'absent')} "
+            f"The weights in {source} do not fit its {config_file}: {wrong[0]} is {got.get(wrong[0], 'absent')} "
             f"and should be {wanted.get(wrong[0], 'absent')} ({len(wrong)} tensors differ). "
             "Check that all its files come from one training run."
         )
 
 
-def build_model(config: ModelConfig, tensors: dict[str, Tensor], folder: Path) -> AnchorAlignModel:
+def build_model(config: ModelConfig, tensors: dict[str, Tensor], folder: Path, config_file: str) -> AnchorAlignModel:
     model = AnchorAlignModel.without_weights(config)
-    check_shapes(model.state_dict(), tensors, folder)
+    check_shapes(model.state_dict(), tensors, folder, config_file)
     model.load_state_dict(tensors, assign=True)
     return model

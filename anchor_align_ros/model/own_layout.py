@@ -73,7 +73,7 @@ def load_unmerged(
     if about.adapters or (folder / TRAINED_FILE).exists():
         tensors |= read_safetensors(folder / TRAINED_FILE)
     factors = _take_factors(tensors, about.adapters.rank, folder) if about.adapters else {}
-    model = build_model(about.model, tensors, folder)
+    model = build_model(about.model, tensors, folder, DESCRIPTION_FILE)
     checkpoint = Checkpoint(model, tokenizer, statistics, key, about.profile, about.direction, about.training)
     return checkpoint, about.adapters, factors
 

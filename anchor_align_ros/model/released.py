@@ -97,7 +97,7 @@ def load_released(folder: Path, statistics_key: str | None = None, benchmark: st
         align_projector="align_projector.weight" in tensors,
     )
     check_sizes(folder, config, statistics, profile)
-    model = build_model(config, used_tensors(config, tensors), folder)
+    model = build_model(config, used_tensors(config, tensors), folder, "config.json")
     return Checkpoint(model, tokenizer, statistics, key, profile, supplement.direction, supplement.training)
 
 

@@ -1,3 +1,4 @@
+import copy
 from functools import partial
 
 import numpy as np
@@ -67,14 +68,13 @@ def test_packed_weights_and_fused_activations_equal_the_plain_path(model, assert
 
 
 @pytest.mark.parametrize("layer", ["towers.0.blocks.0.mlp.0", "layers.0.gate.0", "head.blocks.0.ffn.1"])
-@pytest.mark.parametrize("is_packed", [False, True])
-def test_no_activation_hides_a_nan(model, device, layer, is_packed):
+def test_no_activation_hides_a_nan(model, device, layer):
     (weight,) = [each for name, each in model.named_parameters() if name.endswith(f"{layer}.weight")]
     weight.data[0] = torch.nan
-    if is_packed and device == "cpu":
-        pack_linears(model, torch.float32)
-    dtype = torch.float32 if is_packed else torch.bfloat16
-    assert np.isnan(tuned_runner(model, torch.device(device), dtype)(list(samples(40)))).all()
+    packed = copy.deepcopy(model)
+    pack_linears(packed, torch.float32)  # as a processor with bfloat16 would
+    for run in (tuned_runner(model, torch.device(device), torch.bfloat16), plain_runner(packed, CPU, torch.float32)):
+        assert np.isnan(run(list(samples(40)))).all()
 
 
 def test_captured_graphs_serve_new_inputs_and_instructions_without_another_capture(

@@ -71,6 +71,7 @@ def hub(checkpoint):
 def load(start, tmp_path):
     def load(name, port):
         endpoint = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(tmp_path / "cache"), "no_proxy": "*"}
+        endpoint["HF_HUB_ETAG_TIMEOUT"] = "10"  # its default, whatever this machine sets for the real Hub
         return start(sys.executable, "-c", LOAD, name, HF_HUB_OFFLINE="0", TQDM_POSITION="-1", **endpoint)
 
     return load
