@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -83,6 +83,7 @@ class Loop:
                 if not np.isfinite(chunk).all():
                     raise InputError("The policy sent NaN or infinite actions. Check its checkpoint.")
                 self._send(lane, chunk)
+                self._progress.show_step(cast(Job, lane.job), asking[lane].step)
 
     def close(self) -> None:
         for lane in list(self._lanes):
@@ -102,7 +103,6 @@ class Loop:
         elif kind == QUERY:
             query = Query(*content)
             lane.frames[query.step] = query.images
-            self._progress.show_step(lane.job, query.step)
             return query
         ended, frames = lane.job, lane.frames
         self._next_job(lane)  # first, so that it plays while the last is saved

@@ -76,9 +76,8 @@ def assert_a_reused_scene_equals_a_new_one(python, folder, suite, task):
     np.testing.assert_array_equal([list(query.channels.values())[:8] for query in second], plain["state"])
 
 
-@pytest.mark.parametrize(("suite", "task"), [("libero_spatial", 4), ("libero_10", 2)])
-def test_a_reused_scene_gives_the_frames_and_states_of_a_plain_loop(libero_python, tmp_path, suite, task):
-    assert_a_reused_scene_equals_a_new_one(libero_python, tmp_path, suite, task)
+def test_a_reused_scene_gives_the_frames_and_states_of_a_plain_loop(libero_python, tmp_path):
+    assert_a_reused_scene_equals_a_new_one(libero_python, tmp_path, "libero_10", 2)  # its stove changes colour
 
 
 @pytest.mark.slow

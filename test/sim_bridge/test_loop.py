@@ -5,6 +5,8 @@ import json
 import os
 import re
 import socket
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import av
@@ -21,21 +23,7 @@ from sim_bridge.results import ResultsFolder
 from sim_bridge.suites import benchmark_names
 
 import walks
-
-
-class Walker:
-    via = "direct"
-
-    def __init__(self, sideways=0, good_answers=np.inf, weights="a"):
-        self.sideways, self.good_answers, self.weights, self.batches = sideways, good_answers, weights, []
-
-    def details(self):
-        return {"checkpoint": f"anywhere {id(self)}"} | ({"checkpoint_sha256": self.weights} if self.weights else {})
-
-    def answer(self, queries):
-        self.batches.append(len(queries))
-        forward = 1 if sum(self.batches) <= self.good_answers else np.nan
-        return [np.tile([forward, self.sideways, 0, 0, 0, 0, 0], (8, 1)) for _ in queries]
+from walks import Walker
 
 
 @pytest.fixture
@@ -185,24 +173,18 @@ def test_a_worker_keeps_to_its_task_and_shares_only_the_last():
     assert [(job.task, job.episode) for job in taken] == [(0, 0), (1, 0), (1, 1), (1, 2), (0, 1)]
 
 
-def test_a_ray_cluster_of_two_nodes_survives_losing_a_worker(plan, tmp_path, monkeypatch, capsys):
+def test_a_ray_cluster_of_two_nodes_survives_losing_a_worker(plan, tmp_path, monkeypatch, capfd):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Ray probes the network, so it needs `make test`")
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     quiet = {"HOME": tmp_path, "RAY_USAGE_STATS_ENABLED": 0, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": 0}
     for name, value in quiet.items():
         monkeypatch.setenv(name, str(value))
-    from ray.cluster_utils import Cluster
-
-    node = {"num_cpus": 1, "object_store_memory": 100_000_000}
-    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
-    try:
-        cluster.add_node(**node)
-        episodes, _ = played(plan("host-1-a", episodes=6, workers=None, ray=cluster.address))
-    finally:
-        cluster.shutdown()
-    assert "Ray lost the worker" in capsys.readouterr().out
-    assert episodes == played(plan(episodes=6, out="local"))[0]
+    on_ray = plan("host-1-a", episodes=6, workers=None)
+    with ProcessPoolExecutor(1, get_context("spawn")) as apart:  # a process that has held Ray can no longer fork
+        apart.submit(walks.evaluate_on_two_nodes, on_ray).result()
+    assert "Ray lost the worker" in capfd.readouterr().out
+    assert results(on_ray)[0] == played(plan(episodes=6, out="local"))[0]
 
 
 @pytest.mark.parametrize(

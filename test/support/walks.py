@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,3 +64,32 @@ class Walks(Simulator):
             if deed == "hang":
                 time.sleep(600)
             os.kill(os.getppid() if deed == "host" else os.getpid(), signal.SIGKILL)
+
+
+class Walker:
+    via = "direct"
+
+    def __init__(self, sideways=0, good_answers=np.inf, weights="a"):
+        self.sideways, self.good_answers, self.weights, self.batches = sideways, good_answers, weights, []
+
+    def details(self):
+        return {"checkpoint": f"anywhere {id(self)}"} | ({"checkpoint_sha256": self.weights} if self.weights else {})
+
+    def answer(self, queries):
+        self.batches.append(len(queries))
+        forward = 1 if sum(self.batches) <= self.good_answers else np.nan
+        return [np.tile([forward, self.sideways, 0, 0, 0, 0, 0], (8, 1)) for _ in queries]
+
+
+def evaluate_on_two_nodes(plan):
+    from ray.cluster_utils import Cluster
+
+    from sim_bridge.loop import evaluate
+
+    node = {"num_cpus": 1, "object_store_memory": 100_000_000}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        cluster.add_node(**node)
+        evaluate(replace(plan, options=plan.options.model_copy(update={"ray": cluster.address})), Walker())
+    finally:
+        cluster.shutdown()

@@ -13,7 +13,7 @@ def add_adapters(backbone: nn.Module, rank: int, alpha: float) -> list[Any]:
     from peft.tuners.lora import LoraLayer
 
     linears = [name for name, module in backbone.named_modules() if isinstance(module, nn.Linear)]
-    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=linears, init_lora_weights="gaussian")  # type: ignore[arg-type]
+    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=linears, init_lora_weights="gaussian")
     inject_adapter_in_model(config, backbone)
     layers = [module for module in backbone.modules() if isinstance(module, LoraLayer)]
     for layer in layers:
