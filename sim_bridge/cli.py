@@ -119,7 +119,7 @@ def compare(
 
 def demo(
     checkpoint: Annotated[str, typer.Option(help="Another policy for the xarm7 profile.")] = DEMO,
-    trials: Annotated[int, typer.Option(min=1, help="How many scenes to play.")] = 3,
+    trials: Annotated[int, typer.Option(min=1, help="How many scenes to play.")] = 2,
     seed: int = _robot_option("seed"),
     out: str | None = _robot_option("out"),
 ) -> None:
@@ -131,5 +131,7 @@ def demo(
     with validating("Options"):
         policy = PolicyOptions(checkpoint=checkpoint, device="cpu" if checkpoint == DEMO else "auto")
         robot = RobotOptions(profile="xarm7", sim=True, trials=trials, video=True, seed=seed, out=out)
+    if checkpoint == DEMO:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # more would only spin, and take the twin's core
     run_graph(robot_graph(policy, robot))
     print(f"The video is {Path(out, VIDEO_FILE)}")

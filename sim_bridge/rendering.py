@@ -1,7 +1,6 @@
 """Imports MuJoCo with a renderer that needs no screen."""
 
 import os
-from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -9,10 +8,8 @@ from anchor_align_ros.errors import AnchorAlignError, needs_extra
 
 
 def import_mujoco() -> Any:
+    """Keep torch out of such a process: its CUDA builds load triton, which crashes if it comes after Mesa."""
     os.environ.setdefault("MUJOCO_GL", "osmesa")
-    # triton, which CUDA builds of torch load when they please, crashes if it comes after Mesa.
-    with suppress(ModuleNotFoundError):
-        import_module("triton")
     try:
         with needs_extra("sim"):
             return import_module("mujoco")

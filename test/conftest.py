@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -9,6 +10,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from small_checkpoint import write_checkpoint
+
+with suppress(ModuleNotFoundError):
+    import triton  # noqa: F401  # tests hold torch and MuJoCo in one process, where it must come before Mesa
 
 pytest.register_assert_rewrite("demo_bags")
 

@@ -46,7 +46,11 @@ class ArmClient:
         self._set_parameters = node.create_client(SetParameters, f"{POLICY_NODE}/set_parameters")
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
-        node.context.on_shutdown(self._executor.shutdown)
+
+        def stop_executor() -> None:  # no bound method, whose weak reference rclpy would try to remove twice
+            self._executor.shutdown()
+
+        node.context.on_shutdown(stop_executor)
 
     def _on_status(self, status: DiagnosticStatus) -> None:
         self.arm, self._arm_heard_s = facts_of(status), time.monotonic()

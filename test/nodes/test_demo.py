@@ -6,12 +6,13 @@ import av
 import numpy as np
 
 
-def test_the_demo_policy_solves_a_scene_and_leaves_a_video(anchor_align, tmp_path):
-    out = anchor_align("demo", "--trials", 2, "--out", tmp_path / "a demo").succeed()
-    trials = [json.loads(line) for line in (tmp_path / "a demo/episodes.jsonl").read_text().splitlines()]
-    solved = sum(trial["success"] for trial in trials)
-    assert solved > 0
-    assert f"{solved} of 2 trials solved" in out
+def test_the_demo_plays_a_trial_and_leaves_a_video(anchor_align, tmp_path):
+    """Wall time makes a trial's outcome vary, so test_demonstrations.py scores the policy in simulated time."""
+    command = anchor_align("demo", "--trials", 1, "--out", tmp_path / "a demo")
+    out = command.succeed()
+    assert "Traceback" not in command.err
+    trial = json.loads((tmp_path / "a demo/episodes.jsonl").read_text())
+    assert (trial["checkpoint"], f"{trial['success']:d} of 1 trials solved" in out) == ("demo", True)
     with av.open(out.splitlines()[-1].removeprefix("The video is ")) as video:
         first, *rest = (frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode(video=0))
     assert first.shape == (256, 512, 3)
