@@ -44,7 +44,7 @@ def test_tiny(fixtures, precision):
     assert_parity(Policy.load(fixtures / "reference_tiny", precision=precision), fixtures / "reference_tiny")
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.slow)])
 def test_full_size(fixtures, full_checkpoint, precision):
     assert_parity(Policy.load(full_checkpoint, precision=precision), fixtures / "reference_full")
 

@@ -72,6 +72,7 @@ def test_ros_direct_workers_and_a_kill_all_give_the_same_trajectories(evaluate, 
     assert summaries[0]["versions"]["mujoco"] == "3.3.2"
 
 
+@pytest.mark.slow
 def test_the_full_size_checkpoint_plays_through_ros(evaluate, full_checkpoint, tmp_path):
     evaluate(full_checkpoint, max_steps=16).succeed()
     [episode] = episodes(tmp_path / "out")
@@ -116,7 +117,7 @@ def test_bad_checkpoints_give_one_error(evaluate, checkpoint, via):
     ],
 )
 def test_a_node_that_dies_or_freezes_mid_episode_ends_the_run(evaluate, tmp_path, module, stop, cause):
-    command = evaluate("expert", policy_timeout_s=8)
+    command = evaluate("expert", benchmark="xarm7_tabletop", policy_timeout_s=8)
     wait_until_mid_episode(command)
     node_process(command, module).send_signal(stop)
     assert cause in command.only_error()
@@ -125,7 +126,7 @@ def test_a_node_that_dies_or_freezes_mid_episode_ends_the_run(evaluate, tmp_path
 
 @pytest.mark.parametrize(("kill", "stop", "status"), [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)])
 def test_stopping_the_command_leaves_no_process(evaluate, kill, stop, status):
-    command = evaluate("expert")
+    command = evaluate("expert", benchmark="xarm7_tabletop")
     wait_until_mid_episode(command)
     assert len(command.family()) == 4
     kill(command.process.pid, stop)

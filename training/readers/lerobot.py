@@ -47,7 +47,7 @@ class _Video:
             # A forked worker would share the file's position, and wait for ever for threads that it did not inherit.
             if self._opened_by != os.getpid():
                 self._container, self._to_rgb = av.open(str(self._path.absolute())), VideoReformatter()
-                self._container.streams.video[0].thread_count = 1
+                self._container.streams.video[0].codec_context.thread_count = 1
                 self._opened_by, self._last_s = os.getpid(), -np.inf
             if not self._half_frame_s < time_s - self._last_s < _MAX_READ_ON_S:
                 stream = self._container.streams.video[0]
