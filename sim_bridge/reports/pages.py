@@ -17,7 +17,7 @@ from sim_bridge.reports.summary import grouped, headline
 from sim_bridge.reports.tables import HEADINGS, as_csv, as_latex, as_markdown, detail_rows, main_rows
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-_MOST_VIDEOS, _RADAR_AXES = 12, range(3, 21)
+_MOST_VIDEOS, _RADAR_AXES = 12, range(3, 26)
 
 
 def write_reports(out: Path, folders: Sequence[Path]) -> None:
