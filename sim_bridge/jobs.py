@@ -23,6 +23,10 @@ class Jobs:
     def __len__(self) -> int:
         return sum(map(len, self._by_task.values()))
 
+    def __bool__(self) -> bool:
+        """The loop asks at every query, and counting would walk thousands of tasks."""
+        return bool(self._by_task)
+
     def take(self, loaded_task: int | None, others_tasks: Collection[int | None]) -> Job | None:
         """Loading a task takes seconds, so a worker keeps to its own, and shares one only when no other is left."""
         if not self._by_task:

@@ -42,12 +42,13 @@ def check_resumable(plan: Plan) -> Path:
     folder = Path(os.path.expanduser(plan.options.out))
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the results.")
-    if read_episodes(folder) and (folder / SETTINGS_FILE).exists():
-        _check_same(folder, read_versioned(folder / SETTINGS_FILE), _settings_of(plan))
-    elif not (folder / SETTINGS_FILE).exists():
+    has_episodes = bool(read_episodes(folder))
+    if not (folder / SETTINGS_FILE).exists():
         for path in (folder / "episodes.jsonl", folder / SUMMARY_FILE, folder / "report.html"):
             if path.exists() and path.stat().st_size:
                 raise InputError(f"{path} already holds results. Name another folder, or remove them.")
+    elif has_episodes:
+        _check_same(folder, read_versioned(folder / SETTINGS_FILE), _settings_of(plan))
     return folder
 
 

@@ -40,9 +40,8 @@ def write_released(folder: Path, checkpoint: Checkpoint, tensors: dict[str, Tens
                 torch.save(part, file)
     write_safetensors(folder / WEIGHTS_FILE, tensors)
     checkpoint.tokenizer.save(folder)
-    is_calvin = (
-        checkpoint.profile is not None and checkpoint.profile.name == "calvin"
-    )  # their script knows no other key
+    # Their CALVIN script looks for no dataset's own name.
+    is_calvin = checkpoint.profile is not None and checkpoint.profile.name == "calvin"
     write_statistics(folder, "calvin" if is_calvin else checkpoint.statistics_key, checkpoint.statistics)
     supplement = Supplement(
         format_version=1,

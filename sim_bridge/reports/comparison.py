@@ -1,5 +1,6 @@
 """Whether two sets of episodes or robot trials differ."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -94,7 +95,7 @@ def _unpaired(a: Sequence[Record], b: Sequence[Record]) -> dict[str, Any]:
     """The interval is Newcombe's."""
     counts = _solved(a), _solved(b)
     (a_rate, a_low, a_high), (b_rate, b_low, b_high) = ((k / n, *wilson_interval(k, n)) for k, n in counts)
-    below, above = abs(complex(b_rate - b_low, a_high - a_rate)), abs(complex(b_high - b_rate, a_rate - a_low))
+    below, above = math.hypot(b_rate - b_low, a_high - a_rate), math.hypot(b_high - b_rate, a_rate - a_low)
     p_value = stats.fisher_exact([[k, n - k] for k, n in counts]).pvalue
     return {"interval_95": [b_rate - a_rate - below, b_rate - a_rate + above], "p_value": float(p_value)}
 
