@@ -100,9 +100,9 @@ def test_noise_takes_the_hand_off_course_and_it_still_succeeds(anchor_align, tmp
 
 
 def test_the_demo_policy_picks_the_block_that_is_named(anchor_align, tmp_path):
-    options = ("--checkpoint", "demo", "--benchmark", "xarm7_tabletop", "--via", "direct", "--episodes", 4)
-    anchor_align("eval", *options, "--seed", 1, "--max-steps", 100, "--out", tmp_path).succeed()
+    options = ("--checkpoint", "demo", "--benchmark", "xarm7_tabletop", "--via", "direct", "--episodes", 5)
+    anchor_align("eval", *options, "--seed", 1, "--out", tmp_path).succeed()
     episodes = [json.loads(line) for line in (tmp_path / "episodes.jsonl").read_text().splitlines()]
     solved = [episode["instruction"] for episode in episodes if episode["success"]]
-    assert len(solved) >= 2
+    assert len(solved) >= 4
     assert len(set(solved)) > 1
