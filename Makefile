@@ -2,6 +2,9 @@ DEMO_RUN := runs/demo-policy
 BIN := .venv/bin
 PYTEST := scripts/loopback-only $(BIN)/python -m pytest
 
+# The tests start hundreds of processes, and without cached bytecode each takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: env libero oracle test lint demo demo-policy
 
 env:
@@ -13,7 +16,7 @@ libero:
 # TFDS as OpenVLA pins it, for the tests that compare with it. It needs Python 3.11.
 oracle:
 	@test -x .venv-tfds/bin/python || "$${TFDS_PYTHON:-$$(scripts/find-python 3.11)}" -m venv .venv-tfds
-	.venv-tfds/bin/python -m pip install --quiet --no-compile --requirement requirements/tfds.txt
+	.venv-tfds/bin/python -m pip install --quiet --requirement requirements/tfds.txt
 
 # Graphs that run in wall time get the machine to themselves.
 test: env
