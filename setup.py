@@ -10,7 +10,7 @@ LIBERO_SUITES = ["libero_90"] + [
     for suite in ("spatial", "object", "goal", "10")
     for perturbation in ("", "_lan", "_object", "_swap", "_task", "_plus")
 ]
-POLICY = ["huggingface_hub>=1.5", "safetensors>=0.8", "tokenizers>=0.22", "torch>=2.11"]
+POLICY = ["aiohttp>=3.12", "huggingface_hub>=1.5", "safetensors>=0.8", "tokenizers>=0.22", "torch>=2.11"]
 TWINS = ["xarm7", "yam"]
 
 setup(
@@ -43,6 +43,7 @@ setup(
         "scipy>=1.11",
         "simplejpeg>=1.8",
         "typer>=0.16",
+        "urllib3>=2",
     ],
     extras_require={
         "policy": POLICY,
@@ -63,6 +64,7 @@ setup(
         "dev": [
             "hypothesis",
             "import-linter",
+            "json-numpy",
             "mcap",
             "mypy",
             "pillow",
@@ -88,10 +90,12 @@ setup(
             "export = training.trainer.cli:export",
             "report = sim_bridge.cli:report",
             "compare = sim_bridge.cli:compare",
+            f"serve = {NAME}.inference.cli:serve",
             "demo = sim_bridge.cli:demo",
         ],
         f"{NAME}.speed_tests": [
             f"inference = {NAME}.inference.cli:bench_inference",
+            "accuracy = training.cli:bench_accuracy",
             "convert = training.cli:bench_convert",
             "train = training.trainer.cli:bench_train",
         ]

@@ -31,6 +31,10 @@ class GraphError(AnchorAlignError):
     """A node or topic of a running graph is missing, silent or dead."""
 
 
+class ServerError(AnchorAlignError):
+    """A policy's server cannot be reached, or cannot answer."""
+
+
 class ArmFault(AnchorAlignError):
     """An arm must not move, or move on."""
 

@@ -70,7 +70,7 @@ def evaluate(
         if via == Via.ROS:
             run_graph(evaluation_graph(options, plan.options))
         else:
-            policy = open_policy(options, plan.profile, plan.benchmark.statistics_name)
+            policy = open_policy(options, plan.profile, plan.benchmark.statistics_name, is_simulated=True)
             loop.evaluate(plan, links.DirectLink(policy, plan.profile, batch_size))
 
     if len(plans) == 1:

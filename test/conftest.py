@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ with suppress(ModuleNotFoundError):
 
 pytest.register_assert_rewrite("demo_bags")
 
+_test_numbers = itertools.count()
 REPOSITORY = Path(__file__).resolve().parents[1]
 os.environ |= {"ROS_PYTHON_CHECK_FIELDS": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
 settings.register_profile("repeatable", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -74,6 +76,12 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def _without_the_users_state(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / f"state {next(_test_numbers)}"))
+    monkeypatch.delenv("ANCHOR_ALIGN_TOKEN", raising=False)
 
 
 @pytest.fixture

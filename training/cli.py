@@ -1,4 +1,4 @@
-"""`anchor-align convert`, `inspect` and `bench convert`."""
+"""`anchor-align convert`, `inspect`, `bench convert` and `bench accuracy`."""
 
 import json
 import sys
@@ -8,7 +8,9 @@ from typing import Annotated
 import typer
 
 from anchor_align_ros.command_options import option_maker
-from anchor_align_ros.errors import InputError, validating
+from anchor_align_ros.errors import InputError, needs_extra, validating
+from anchor_align_ros.inference.int8_accuracy import LEAST_SAMPLES, WITHIN_BOUND
+from anchor_align_ros.inference.options import PolicyOptions
 from training.conversion.options import ConvertOptions, EpisodeOptions
 
 _option = option_maker(ConvertOptions, EpisodeOptions)
@@ -107,3 +109,26 @@ def bench_convert(
             )
         lines.append(f"{'':<10}convert is {run['speedup']:.2f} times as fast")
     print(json.dumps(figures, indent=2) if as_json else "\n".join(lines))
+
+
+def bench_accuracy(
+    checkpoint: Annotated[str, typer.Option(help="A folder, org/repo/subfolder on the Hugging Face Hub, or 'demo'.")],
+    data: Annotated[list[str], typer.Option(help="A dataset from the robot that will run it. It may be repeated.")],
+    samples: Annotated[int, typer.Option(min=LEAST_SAMPLES, max=2000, help="How many observations to compare.")] = 50,
+    device: Annotated[str, typer.Option(help="For the bfloat16 reference: auto, cpu, cuda or cuda:N.")] = "auto",
+    statistics_key: Annotated[str | None, typer.Option(help=PolicyOptions.describe("statistics_key"))] = None,
+    as_json: _Json = False,
+) -> None:
+    """Measure int8's action error against bfloat16, and store it. A real robot takes int8 only within the bound."""
+    given = dict(locals())
+    with validating("Options"):
+        options = PolicyOptions.pick(given)
+    with needs_extra("policy"):
+        from training.benches.accuracy import format_accuracy, measure_accuracy
+
+    accuracy = measure_accuracy(options, data, samples)
+    path = accuracy.store()
+    figures = accuracy.model_dump() | {"verdict": accuracy.verdict, "path": str(path)}
+    print(json.dumps(figures, indent=2) if as_json else format_accuracy(accuracy, path))
+    if accuracy.verdict != WITHIN_BOUND:
+        raise typer.Exit(_PARTLY_FAILED_EXIT)

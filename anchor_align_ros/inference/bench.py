@@ -16,10 +16,11 @@ from torch import nn
 from anchor_align_ros.inference.cpu_linear import PackedLinear
 from anchor_align_ros.inference.cuda_graphs import CudaCapture
 from anchor_align_ros.inference.hardware import choose_device, choose_dtype, has_bfloat16, processor_name
-from anchor_align_ros.inference.inputs import Query
-from anchor_align_ros.inference.policy import MakeRunner, Policy
+from anchor_align_ros.inference.int8_linear import Int8Weight, weight_levels
+from anchor_align_ros.inference.policy import Policy
+from anchor_align_ros.inference.queries import Query
 from anchor_align_ros.inference.random_checkpoint import random_checkpoint
-from anchor_align_ros.inference.runners import MAX_GPU_BATCH, plain_runner, tuned_runner
+from anchor_align_ros.inference.runners import MAX_GPU_BATCH
 from anchor_align_ros.model.config import ModelConfig
 
 QUERY_GFLOP = 1258  # full size, two cameras, a prompt of 56 tokens, no dead work
@@ -33,24 +34,25 @@ _PRODUCTS_PER_SAMPLE, _TIMED_BATCHES = 10, 5
 def measure_inference(
     device_name: str, precision: str, queries: int | None, config: ModelConfig = FULL_SIZE, compiled: bool = False
 ) -> dict[str, Any]:
-    device = choose_device(device_name)
-    dtype = choose_dtype(precision, device)
+    device = choose_device(device_name, precision)
+    float_precision = str(choose_dtype(precision, device)).removeprefix("torch.")
+    precision = precision if precision == "int8" else float_precision
     queries = queries or (200 if device.type == "cuda" else 10)
-    floor = _Floor(device, dtype)
-    runners: dict[str, MakeRunner] = {"default": tuned_runner, "eager": plain_runner}
-    if compiled and device.type == "cuda":
-        runners["compiled"] = partial(tuned_runner, compiled=True)
-    # The default goes first, because a process's peak memory never falls.
-    paths = {
-        name: _measure_path(name, make_runner, config, device, dtype, queries, floor)
-        for name, make_runner in runners.items()
+    floor = _Floor(device, precision)
+    makers = {
+        "default": partial(Policy, precision=precision),
+        "eager": partial(Policy, precision=float_precision, plain=True),
     }
+    if compiled and device.type == "cuda":
+        makers["compiled"] = partial(Policy, precision=precision, compiled=True)
+    # The default goes first, because a process's peak memory never falls.
+    paths = {name: _measure_path(name, make, config, device, queries, floor) for name, make in makers.items()}
     rate = floor.gflop_per_s()
     floor_ms = 1000 * QUERY_GFLOP / rate
     return {
         "processor": processor_name(device),
         "threads": torch.get_num_threads(),
-        "precision": str(dtype).removeprefix("torch."),
+        "precision": precision,
         "torch": torch.__version__,
         "queries": queries,
         "floor": {"ms": floor_ms, "query_gflop": QUERY_GFLOP, "gflop_per_s": rate},
@@ -59,10 +61,9 @@ def measure_inference(
 
 def _measure_path(
     name: str,
-    make_runner: MakeRunner,
+    make_policy: Callable[..., Policy],
     config: ModelConfig,
     device: torch.device,
-    dtype: torch.dtype,
     queries: int,
     floor: "_Floor",
 ) -> dict[str, float]:
@@ -71,7 +72,7 @@ def _measure_path(
     if device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
-    policy = Policy(random_checkpoint(config, INSTRUCTION), device, dtype, make_runner)
+    policy = make_policy(random_checkpoint(config, INSTRUCTION), device)
     random = np.random.default_rng(0)
 
     def new_query() -> Query:
@@ -107,14 +108,20 @@ class _Floor:
     """The rate of one tower-sized product, by whichever of torch's kernels is fastest here."""
 
     @torch.inference_mode()
-    def __init__(self, device: torch.device, dtype: torch.dtype):
+    def __init__(self, device: torch.device, precision: str):
         self._device = device
-        dtype = dtype if has_bfloat16(device) else torch.float32  # what the products really run in
+        dtype = (
+            choose_dtype(precision, device) if has_bfloat16(device) else torch.float32
+        )  # what the products really run in
         rows = torch.randn(_ROWS, _INNER, device=device, dtype=dtype)
         linear = nn.Linear(_INNER, _COLUMNS, bias=False, device=device, dtype=dtype)
         if device.type == "cuda":  # captured, or the time to launch would be measured
             repeated = partial(_repeat, linear)
             self._kernels = [CudaCapture(device)(repeated, (rows,))]
+        elif precision == "int8":  # the product alone, without rounding its rows
+            levels = torch.randint(-weight_levels(), weight_levels(), linear.weight.shape, dtype=torch.int8)
+            product = partial(Int8Weight(levels, torch.ones(_COLUMNS)), dtype=dtype)
+            self._kernels = [partial(_repeat, product, torch.randint(256, rows.shape, dtype=torch.uint8))]
         else:
             self._kernels = [partial(_repeat, layer, rows) for layer in _cpu_layers(linear)]
         self._times_s: list[list[float]] = []

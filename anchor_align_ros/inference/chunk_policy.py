@@ -1,14 +1,20 @@
 """What the policy node and the evaluation loop ask of a policy, trained or scripted."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from anchor_align_ros.errors import InputError, needs_extra
-from anchor_align_ros.inference.options import EXPERT, PolicyOptions
+from anchor_align_ros.inference.int8_accuracy import VERDICT, check_fit_for_robot, stored_verdict
+from anchor_align_ros.inference.options import EXPERT, PolicyOptions, is_url
 from anchor_align_ros.plugins import load_plugin
 from anchor_align_ros.robot.profile import Profile, RobotProfile
+
+if TYPE_CHECKING:
+    from anchor_align_ros.inference.policy import Policy
+    from anchor_align_ros.inference.serving.client import RemotePolicy
 
 Query = tuple[Mapping[str, np.ndarray], np.ndarray, str]  # the arguments of `predict`
 
@@ -31,8 +37,38 @@ def predict_all(policy: ChunkPolicy, queries: Sequence[Query]) -> list[np.ndarra
     return [policy.predict(*query) for query in queries]
 
 
-def open_policy(options: PolicyOptions, profile: Profile, benchmark: str | None = None) -> ChunkPolicy:
-    """Loads a policy, and refuses one that was trained for another meaning than `profile`'s."""
+def load_trained(options: PolicyOptions, benchmark: str | None = None, with_sha256: bool = False) -> "Policy":
+    """In this process."""
+    with needs_extra("policy"):
+        from anchor_align_ros.inference.policy import Policy
+        from anchor_align_ros.model.loading import checkpoint_folder, checkpoint_sha256
+
+    folder = checkpoint_folder(options.checkpoint)  # once, since a run may save a newer one meanwhile
+    is_int8 = options.precision == "int8"
+    with ThreadPoolExecutor(1) as beside:
+        sha256 = beside.submit(checkpoint_sha256, folder) if with_sha256 or is_int8 else None
+        policy = Policy.load(
+            folder, options.device, options.precision, options.statistics_key, benchmark, options.compile
+        )
+    if sha256:
+        policy.details["checkpoint_sha256"] = sha256.result()
+    if is_int8:
+        policy.details[VERDICT] = stored_verdict(policy.details)
+    return policy
+
+
+def _connect(options: PolicyOptions) -> "RemotePolicy":
+    from anchor_align_ros.inference.serving.client import RemotePolicy
+
+    if given := options.model_dump(include=set(PolicyOptions.model_fields) - {"checkpoint"}, exclude_defaults=True):
+        raise InputError(f"The server decides {' and '.join(given)}. Give that to `anchor-align serve`, and not here.")
+    return RemotePolicy(options.checkpoint)
+
+
+def open_policy(
+    options: PolicyOptions, profile: Profile, benchmark: str | None = None, is_simulated: bool = False
+) -> ChunkPolicy:
+    """Loads or connects to a policy, and refuses one that was trained for another meaning than `profile`'s."""
     policy: ChunkPolicy
     if options.checkpoint == EXPERT:
         model = profile.robot.model if isinstance(profile, RobotProfile) else None
@@ -40,19 +76,15 @@ def open_policy(options: PolicyOptions, profile: Profile, benchmark: str | None 
             raise InputError(f"The profile {profile.name!r} has no robot.model, so there is no expert for it.")
         policy, action_source = load_plugin("expert", model.name if model else profile.name)(profile), "measured"
     else:
-        with needs_extra("policy"):
-            from anchor_align_ros.inference.policy import Policy
-            from anchor_align_ros.model.loading import checkpoint_folder, checkpoint_sha256
-
-        folder = checkpoint_folder(options.checkpoint)  # once, since a run may save a newer one meanwhile
-        policy = Policy.load(
-            folder, options.device, options.precision, options.statistics_key, benchmark, options.compile
-        )
-        if benchmark:
-            policy.details["checkpoint_sha256"] = checkpoint_sha256(folder)
-        profile.check_same_meaning(policy.profile)
-        assert policy.profile is not None
-        action_source = policy.profile.action.source
+        is_remote = is_url(options.checkpoint)
+        policy = trained = _connect(options) if is_remote else load_trained(options, benchmark, bool(benchmark))
+        profile.check_same_meaning(trained.profile)
+        assert trained.profile is not None
+        action_source = trained.profile.action.source
+        if is_simulated:
+            policy.details.pop(VERDICT, None)  # or measuring would keep an evaluation from resuming
+        else:
+            check_fit_for_robot(policy.details)
     policy.details["checkpoint"] = options.checkpoint
     if isinstance(profile, RobotProfile):
         from anchor_align_ros.inference.robot_policy import RobotPolicy  # SciPy would slow `--help`

@@ -1,12 +1,35 @@
-"""`anchor-align bench inference`."""
+"""`anchor-align serve` and `bench inference`."""
 
 import json
 from typing import Annotated, Any
 
 import typer
 
-from anchor_align_ros.errors import needs_extra
-from anchor_align_ros.inference.options import PolicyOptions
+from anchor_align_ros.command_options import option_maker
+from anchor_align_ros.errors import needs_extra, validating
+from anchor_align_ros.inference.options import TOKEN_VARIABLE, PolicyOptions
+
+_option = option_maker(PolicyOptions)
+
+
+def serve(
+    checkpoint: Annotated[str, typer.Option(help="A folder, org/repo/subfolder on the Hugging Face Hub, or 'demo'.")],
+    host: Annotated[str, typer.Option(help=f"Any address but loopback needs {TOKEN_VARIABLE}.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8777,
+    batch_size: Annotated[int, typer.Option(min=1, max=32, help="On a GPU: the most queries in one batch.")] = 8,
+    device: str = _option("device"),
+    precision: str = _option("precision"),
+    compile: bool = _option("compile"),
+    statistics_key: str | None = _option("statistics_key"),
+) -> None:
+    """Run a policy here for a robot's computer that has no GPU. That takes the URL as its checkpoint."""
+    given = dict(locals())
+    with validating("Options"):
+        options = PolicyOptions.pick(given)
+    with needs_extra("policy"):
+        from anchor_align_ros.inference.serving import server
+
+    server.serve(options, host, port, batch_size)
 
 
 def bench_inference(

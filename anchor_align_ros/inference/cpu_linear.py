@@ -44,7 +44,7 @@ class WideningLinear(nn.Module):
 
 
 def pack_linears(model: nn.Module, dtype: torch.dtype) -> None:
-    _replace_linears(model, lambda linear: PackedLinear(linear, dtype))
+    replace_linears(model, lambda linear: PackedLinear(linear, dtype))
     for chain in [module for module in model.modules() if isinstance(module, nn.Sequential)]:
         for index, (layer, following) in enumerate(pairwise(list(chain))):
             if isinstance(layer, PackedLinear) and type(following) in _EPILOGUES:
@@ -53,10 +53,10 @@ def pack_linears(model: nn.Module, dtype: torch.dtype) -> None:
 
 
 def widen_linears(model: nn.Module) -> None:
-    _replace_linears(model, WideningLinear)
+    replace_linears(model, WideningLinear)
 
 
-def _replace_linears(model: nn.Module, replace: Callable[[nn.Linear], nn.Module]) -> None:
+def replace_linears(model: nn.Module, replace: Callable[[nn.Linear], nn.Module]) -> None:
     """By name and one at a time, so that memory never holds two copies of the model."""
     for name in [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]:
         model.set_submodule(name, replace(cast(nn.Linear, model.get_submodule(name))))

@@ -10,33 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from anchor_align_ros.errors import InputError
-from anchor_align_ros.observation.pixels import decode_stored, encode_jpeg, resize_square
-
-MAX_SIDE_PX = 8192
 CROP_AREA = 0.9
 _LANCZOS_RADIUS = 3
 _ROWS, _COLUMNS = -3, -2
 _f32 = np.float32
-
-
-def check_frame(camera: str, frame: np.ndarray) -> None:
-    if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
-        raise InputError(
-            f"The {camera!r} image is {frame.dtype} of shape {frame.shape}. Pass RGB uint8 of shape (height, width, 3)."
-        )
-    if not 0 < min(frame.shape[:2]) <= max(frame.shape[:2]) <= MAX_SIDE_PX:
-        raise InputError(
-            f"The {camera!r} image is {frame.shape[1]}x{frame.shape[0]}. "
-            f"Pass one with 1 to {MAX_SIDE_PX} pixels a side."
-        )
-
-
-def as_stored(frame: np.ndarray, size_px: int, stored_px: int | None = None) -> np.ndarray:
-    """An upright RGB uint8 frame as a dataset would give it back. `stored_px` is the size of the training frames."""
-    if stored_px or frame.shape[:2] != (size_px, size_px):
-        return decode_stored(encode_jpeg(resize_square(frame, stored_px) if stored_px else frame))
-    return frame
 
 
 class Resampler:

@@ -11,12 +11,16 @@ from anchor_align_ros.errors import InputError, unknown
 from anchor_align_ros.inference.options import Precision
 
 
-def choose_device(name: str) -> torch.device:
+def choose_device(name: str, precision: str = "auto") -> torch.device:
+    if precision not in get_args(Precision):
+        raise unknown("precision", precision, get_args(Precision))
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
     if not re.fullmatch(r"cpu|cuda(:[1-9]?[0-9])?", name):
         raise unknown("device", name, ["auto", "cpu", "cuda", "cuda:N"])
     device = torch.device(name)
+    if precision == "int8" and (device.type != "cpu" or platform.machine() != "x86_64"):
+        raise InputError("int8 runs only on x86 CPUs. Leave out the precision.")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(
             f"There is no device {name!r}: torch {torch.__version__} sees {torch.cuda.device_count()} GPUs. "
@@ -41,7 +45,6 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    if precision not in get_args(Precision):
-        raise unknown("precision", precision, get_args(Precision))
-    use_bfloat16 = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    """Under int8, that of all but the large products."""
+    use_bfloat16 = has_bfloat16(device) if precision in ("auto", "int8") else precision == "bfloat16"
     return torch.bfloat16 if use_bfloat16 else torch.float32

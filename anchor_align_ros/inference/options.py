@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-Precision = Literal["auto", "float32", "bfloat16"]
+from anchor_align_ros.errors import AnchorAlignError
+
+FloatPrecision = Literal["auto", "float32", "bfloat16"]
+Precision = Literal[FloatPrecision, "int8"]
 EXPERT = "expert"
+TOKEN_VARIABLE = "ANCHOR_ALIGN_TOKEN"
 
 
 class Options(BaseModel):
@@ -27,13 +31,27 @@ class Options(BaseModel):
 class PolicyOptions(Options):
     checkpoint: str = Field(
         min_length=1,
-        description=f"A folder, org/repo/subfolder on the Hugging Face Hub, 'demo', or '{EXPERT}' (scripted).",
+        description=f"A folder, org/repo/subfolder on the Hugging Face Hub, a server's URL, 'demo', or '{EXPERT}'.",
     )
     device: str = Field(default="auto", description="auto (a GPU if there is one), cpu, cuda or cuda:N.")
     precision: Precision = Field(
-        default="auto", description="auto (bfloat16 where the processor has it), float32 or bfloat16."
+        default="auto", description="auto (bfloat16 where the processor has it), float32, bfloat16, or on a CPU int8."
     )
     compile: bool = Field(default=False, description="On a GPU: compile the model, for speed. It starts more slowly.")
     statistics_key: str | None = Field(
         default=None, description="Which dataset's statistics to use, if the checkpoint has several."
     )
+
+    @field_validator("checkpoint")
+    @classmethod
+    def _holds_no_secret(cls, checkpoint: str) -> str:
+        if is_url(checkpoint) and set(checkpoint) & set("@?#"):
+            # Not a ValueError, whose report would repeat the URL.
+            raise AnchorAlignError(
+                f"A server's URL is logged, so give only its address. Tokens go in {TOKEN_VARIABLE}."
+            )
+        return checkpoint
+
+
+def is_url(checkpoint: str) -> bool:
+    return checkpoint.lower().startswith(("http://", "https://"))

@@ -1,7 +1,7 @@
 """A trained policy: images, state and an instruction in, a chunk of actions out."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,23 +12,24 @@ from numpy.typing import ArrayLike
 
 from anchor_align_ros.errors import CheckpointError, InputError
 from anchor_align_ros.inference.hardware import choose_device, choose_dtype
-from anchor_align_ros.inference.inputs import InputEncoder, Query
+from anchor_align_ros.inference.inputs import InputEncoder, ModelInput
+from anchor_align_ros.inference.int8_linear import scheme_name
 from anchor_align_ros.inference.options import Precision
-from anchor_align_ros.inference.runners import Runner, tuned_runner
+from anchor_align_ros.inference.queries import FrameStorage, Query
+from anchor_align_ros.inference.runners import plain_runner, tuned_runner
 from anchor_align_ros.model.checkpoint import Checkpoint
 from anchor_align_ros.model.loading import checkpoint_folder, load_checkpoint
-from anchor_align_ros.model.vla import AnchorAlignModel
 from anchor_align_ros.workers import core_count
-
-MakeRunner = Callable[[AnchorAlignModel, torch.device, torch.dtype], Runner]
 
 
 class Policy:
     extra_channels: tuple[str, ...] = ()  # a trained policy sees only what its profile lists
 
     def __init__(
-        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, make_runner: MakeRunner = tuned_runner
+        self, checkpoint: Checkpoint, device: torch.device, precision: str, compiled: bool = False, plain: bool = False
     ):
+        """`plain` leaves the model untuned, as a baseline."""
+        dtype = choose_dtype(precision, device)
         self.config = checkpoint.model.config
         self.cameras = checkpoint.cameras
         self.profile = checkpoint.profile
@@ -38,14 +39,17 @@ class Policy:
             "precision": str(dtype).removeprefix("torch."),
             "statistics_key": checkpoint.statistics_key,
         }
-        stored_px = self.profile.image_size_px if self.profile else None
+        if precision == "int8":
+            self.details |= {"precision": precision, "int8_scheme": scheme_name(dtype)}
+        self.storage = FrameStorage(self.config.image_px, self.profile.image_size_px if self.profile else None)
         # Beside a GPU, the frames' JPEG round trips are a large share of a query.
         map_frames = ThreadPoolExecutor(core_count()).map if device.type == "cuda" else map
-        self._encode = InputEncoder(
-            self.cameras, self.config.image_px, checkpoint.tokenizer, self.statistics.proprio, stored_px, map_frames
+        self.encode = InputEncoder(
+            self.cameras, self.storage, checkpoint.tokenizer, self.statistics.proprio, map_frames
         )
         # A caller's autocast must not change the chosen precision.
         self._exact = partial(torch.autocast, device.type, enabled=False)
+        make_runner = plain_runner if plain else partial(tuned_runner, compiled=compiled, int8=precision == "int8")
         with self._exact():
             self._run = make_runner(checkpoint.model, device, dtype)
         self._one_query = threading.Lock()  # a CUDA graph has one set of input buffers
@@ -64,14 +68,12 @@ class Policy:
 
         Among several datasets' statistics, `statistics_key` chooses; failing that, `benchmark`'s name does.
         """
-        chosen_device = choose_device(str(device))
-        dtype = choose_dtype(precision, chosen_device)
+        chosen_device = choose_device(str(device), precision)
         if compile and chosen_device.type != "cuda":
             raise InputError("Compiling speeds up only a GPU. Leave it out.")
-        make_runner = partial(tuned_runner, compiled=compile)
         folder = checkpoint_folder(checkpoint)
         try:
-            return cls(load_checkpoint(folder, statistics_key, benchmark), chosen_device, dtype, make_runner)
+            return cls(load_checkpoint(folder, statistics_key, benchmark), chosen_device, precision, compile)
         except torch.OutOfMemoryError:
             raise InputError(
                 f"The model does not fit in the free memory of {chosen_device}. "
@@ -80,7 +82,7 @@ class Policy:
 
     def check_instruction(self, instruction: str) -> None:
         """Raises what `predict` would raise for this instruction."""
-        self._encode.prompt_ids(instruction)
+        self.encode.prompt_ids(instruction)
 
     def predict(self, images: Mapping[str, ArrayLike], state: ArrayLike, instruction: str) -> np.ndarray:
         """Actions in the dataset's units, (chunk steps, action size).
@@ -94,7 +96,11 @@ class Policy:
 
         A CPU runs each alone. A GPU runs them together, so its batch-mates can change a query's rounding.
         """
-        if not (inputs := self._encode(queries)):
+        return self.run(self.encode(queries))
+
+    def run(self, inputs: Sequence[ModelInput]) -> np.ndarray:
+        """The second half of `predict_batch`, after `encode`. No query's fault can fail it."""
+        if not inputs:
             return np.empty((0, self.config.chunk_steps, self.config.action_size))
         with self._one_query, self._exact():
             normalised = self._run(inputs).astype(np.float64)

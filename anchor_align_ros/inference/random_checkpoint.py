@@ -43,4 +43,4 @@ def small_random_policy(profile: Profile) -> Policy:
         action_queries=4,
         head_heads=2,
     )
-    return Policy(replace(random_checkpoint(config, "pick"), profile=profile), torch.device("cpu"), torch.float32)
+    return Policy(replace(random_checkpoint(config, "pick"), profile=profile), torch.device("cpu"), "float32")

@@ -8,16 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from anchor_align_ros.inference.cpu_linear import pack_linears, widen_linears
+from anchor_align_ros.inference.cpu_linear import pack_linears, replace_linears, widen_linears
 from anchor_align_ros.inference.cuda_graphs import Capture, CudaCapture, Graphed
 from anchor_align_ros.inference.frames import Resampler, resampler
 from anchor_align_ros.inference.hardware import has_bfloat16
 from anchor_align_ros.inference.inputs import MAX_PROMPT_TOKENS, ModelInput
+from anchor_align_ros.inference.int8_linear import Int8Linear
 from anchor_align_ros.inference.streams import Overlapped
 from anchor_align_ros.model.blocks import compile_blocks
-from anchor_align_ros.model.bridge_head import BridgeHead
+from anchor_align_ros.model.bridge_head import BridgeBlock, BridgeHead
 from anchor_align_ros.model.config import ModelConfig
+from anchor_align_ros.model.prismatic import PrismaticBackbone
 from anchor_align_ros.model.qwen import QwenLayer
+from anchor_align_ros.model.tower import TowerBlock
 from anchor_align_ros.model.vla import AnchorAlignModel
 
 # Prompts are padded to a multiple of these, so that only a few shapes ever occur.
@@ -36,7 +39,9 @@ def plain_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dty
     return partial(_run_one_by_one, model, device, 1)
 
 
-def tuned_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dtype, compiled: bool = False) -> Runner:
+def tuned_runner(
+    model: AnchorAlignModel, device: torch.device, dtype: torch.dtype, compiled: bool = False, int8: bool = False
+) -> Runner:
     for layer in [module for module in model.eval().modules() if isinstance(module, QwenLayer)]:
         _join_projections(layer)
     if isinstance(model.head, BridgeHead):
@@ -47,12 +52,22 @@ def tuned_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dty
         if compiled:
             compile_blocks(model)
         return GraphRunner(Overlapped(model, device), model.config, device, CudaCapture(device))
+    for part in _heavy_parts(model) if int8 else []:
+        replace_linears(part, Int8Linear)
     if dtype == torch.bfloat16 and has_bfloat16(device):
         pack_linears(model, dtype)
     else:
         widen_linears(model)
     _place(model, device, dtype)
     return partial(_run_one_by_one, model, device, CPU_BUCKET_TOKENS)
+
+
+def _heavy_parts(model: AnchorAlignModel) -> list[nn.Module]:
+    """Over 99% of the linear layers' work. Pixels come in, and actions go out, through floating point."""
+    backbone = model.backbone
+    assert isinstance(backbone, PrismaticBackbone)
+    blocks = [module for module in backbone.modules() if isinstance(module, TowerBlock | QwenLayer)]
+    return [*blocks, backbone.projector, *(module.k for module in model.modules() if isinstance(module, BridgeBlock))]
 
 
 def _join_projections(layer: QwenLayer) -> None:

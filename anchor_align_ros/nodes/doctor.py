@@ -47,7 +47,7 @@ def examine(profile_name: str, policy: PolicyOptions | None, sim: bool, duration
         examination.listen(duration_s)
         findings += [*examination.stream_findings(), *examination.arm_node_findings()]
         findings += [] if client.arm.get("sim") == "True" else examination.driver_findings()
-    return findings + list(checkpoint_findings(profile, policy) if policy else ())
+    return findings + list(checkpoint_findings(profile, policy, sim) if policy else ())
 
 
 def _start_twin(stack: ExitStack, profile_name: str) -> list[subprocess.Popen]:
@@ -58,10 +58,10 @@ def _start_twin(stack: ExitStack, profile_name: str) -> list[subprocess.Popen]:
     return stack.enter_context(started(graph, {}, stack.enter_context(tempfile.NamedTemporaryFile())))
 
 
-def checkpoint_findings(profile: RobotProfile, options: PolicyOptions) -> Iterator[Finding]:
+def checkpoint_findings(profile: RobotProfile, options: PolicyOptions, sim: bool = False) -> Iterator[Finding]:
     images = {camera: np.zeros((480, 640, 3), np.uint8) for camera in profile.camera_names}
     try:
-        policy = open_policy(options, profile)
+        policy = open_policy(options, profile, is_simulated=sim)
         state = np.array([float(name.endswith(".qw")) for name in profile.sensor_channels + policy.extra_channels])
         for _ in range(2):  # the first query warms up
             started_s = time.monotonic()

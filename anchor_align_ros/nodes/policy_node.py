@@ -101,7 +101,7 @@ class PolicyNode(LifecycleNode):
     def _configure(self) -> None:
         parameters = read_parameters(self, PolicyParameters)
         profile = load_profile(parameters.profile)
-        policy = open_policy(parameters, profile, parameters.benchmark)
+        policy = open_policy(parameters, profile, parameters.benchmark, parameters.sim or parameters.lockstep)
         if parameters.instruction is not None:
             policy.check_instruction(parameters.instruction)
         schedule = ObservationSchedule(profile, policy.extra_channels, parameters.lockstep)

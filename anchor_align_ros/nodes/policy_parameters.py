@@ -16,6 +16,7 @@ class PolicyParameters(PolicyOptions):
     lockstep: bool = Field(
         default=False, description="For a simulator that waits: answer each stamp once, and exit on an error."
     )
+    sim: bool = Field(default=False, description="It drives a twin, so int8 needs no measured accuracy.")
     autostart: bool = Field(default=True, description="Configure and activate without a lifecycle manager.")
     startup_timeout_s: float = Field(
         default=10.0, gt=0, description="Exit if a camera or state channel has sent nothing after this long."

@@ -66,7 +66,11 @@ def robot_graph(policy: PolicyOptions, robot: RobotOptions) -> Graph:
         nodes = _hardware(profile, robot)
     with validating("Options"):
         parameters = PolicyParameters(
-            **policy.model_dump(), profile=robot.profile, instruction=instruction, startup_timeout_s=_STARTUP_TIMEOUT_S
+            **policy.model_dump(),
+            profile=robot.profile,
+            instruction=instruction,
+            sim=robot.sim,
+            startup_timeout_s=_STARTUP_TIMEOUT_S,
         )
     arm_parameters = ArmParameters.pick(robot.model_dump()).model_dump()
     arm = NodeSpec(ARM_NODE, python_module("anchor_align_ros.nodes.arm_node"), arm_parameters, on_exit="finish")

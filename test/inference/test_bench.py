@@ -17,8 +17,9 @@ SMALL = ModelConfig(
 )
 
 
-def test_figures_follow_from_each_other():
-    figures = json.loads(json.dumps(bench.measure_inference("cpu", "auto", 2, SMALL)))
+@pytest.mark.parametrize("precision", ["auto", "int8"])
+def test_figures_follow_from_each_other(precision):
+    figures = json.loads(json.dumps(bench.measure_inference("cpu", precision, 2, SMALL)))
     assert figures["floor"]["ms"] == pytest.approx(1258e3 / figures["floor"]["gflop_per_s"])
     for path in (figures["default"], figures["eager"]):
         assert 0 < path["p50_ms"] <= path["p99_ms"]

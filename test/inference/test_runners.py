@@ -73,7 +73,8 @@ def test_no_activation_hides_a_nan(model, device, layer):
     weight.data[0] = torch.nan
     packed = copy.deepcopy(model)
     pack_linears(packed, torch.float32)  # as a processor with bfloat16 would
-    for run in (tuned_runner(model, torch.device(device), torch.bfloat16), plain_runner(packed, CPU, torch.float32)):
+    others = plain_runner(packed, CPU, torch.float32), tuned_runner(copy.deepcopy(model), CPU, torch.float32, int8=True)
+    for run in (tuned_runner(model, torch.device(device), torch.bfloat16), *others):
         assert np.isnan(run(list(samples(40)))).all()
 
 

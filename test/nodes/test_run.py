@@ -114,3 +114,25 @@ def test_bench_latency_times_chunks_from_node_to_node(anchor_align, tmp_path):
     times = figures["times_ms"]
     assert 0 < times["stack, from the last image's arrival"]["p50"] < times["stack, from its publication"]["p50"]
     assert set(figures["memory_mb"]) == {"arm", "policy", "twin"}
+
+
+def test_a_robot_without_torch_runs_a_served_policy_and_stops_when_the_server_is_lost(anchor_align, tmp_path):
+    server = anchor_align("serve", "--checkpoint", "demo", "--port", 0, OMP_NUM_THREADS="1")
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    profile, url = write_profile(tmp_path, limits=PATIENT_LIMITS), server.process.stdout.readline().split()[-1]
+    options = "--checkpoint", url, "--instruction", "put the red block on the plate", "--sim", "--out", tmp_path
+    terminal = Terminal("run", "--profile", profile, *options, PYTHONPATH=str(tmp_path))
+    try:
+        terminal.expect("observing")
+        terminal.expect("DISABLED")
+        terminal.expect(r" ([3-9]|\d\d+) chunks played", after="e")
+        server.process.kill()
+        terminal.expect("FAULT")
+        terminal.expect("closed", after="q")
+        terminal.process.wait(PATIENCE_S)
+    finally:
+        terminal.process.kill()
+    log = lines_of(tmp_path / "motion.jsonl")
+    stop = next(index for index, line in enumerate(log) if line.get("mode") == "fault")
+    assert f"The server at {url} does not answer" in json.dumps(log[stop])
+    assert not [line for line in log[stop:] if "limited" in line]

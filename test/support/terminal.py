@@ -13,12 +13,14 @@ from ros_probe import PATIENCE_S
 
 
 class Terminal:
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, **environment):
         self.ours, self.theirs = pty.openpty()
         self.screen = self.everything = ""
         command = [Path(sys.executable).with_name("anchor-align"), *map(str, arguments)]
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.theirs)
-        self.process = subprocess.Popen(command, env=os.environ | {"COLUMNS": "300", "TERM": "xterm"}, **streams)
+        self.process = subprocess.Popen(
+            command, env=os.environ | {"COLUMNS": "300", "TERM": "xterm"} | environment, **streams
+        )
 
     def expect(self, pattern, after=""):
         """The screen is drawn five times a second, so only what lasts is sure to be seen."""

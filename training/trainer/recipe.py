@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from anchor_align_ros.config_files import find_config, merged, parse_yaml, read_with_bases
 from anchor_align_ros.errors import InputError, unknown, validating
-from anchor_align_ros.inference.options import Precision
+from anchor_align_ros.inference.options import FloatPrecision
 from anchor_align_ros.robot.fields import Name, Number, Positive, Section, not_a_switch
 
 BASE, SCRATCH = "base", "scratch"
@@ -84,7 +84,7 @@ class Recipe(_Settings):
     seed: Whole = 7
 
     device: Name = "auto"
-    precision: Precision = "auto"
+    precision: FloatPrecision = "auto"
     micro_batch_size: Count = 8
     gradient_checkpointing: bool = True
     compile: bool = False

@@ -10,6 +10,7 @@ from torch import Tensor
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.frames import resampler
 from anchor_align_ros.inference.inputs import InputEncoder
+from anchor_align_ros.inference.queries import FrameStorage
 from anchor_align_ros.model.checkpoint import Checkpoint
 from training.directions import NO_DIRECTION, direction_labels
 from training.episodes import Episode
@@ -44,7 +45,7 @@ class Samples:
         self.episode_of = np.repeat(np.arange(len(episodes)), counts)
         self.step_of = np.concatenate([np.arange(count) for count in counts])
 
-        encoder = InputEncoder(self._cameras, config.image_px, checkpoint.tokenizer, statistics.proprio)
+        encoder = InputEncoder(self._cameras, FrameStorage(config.image_px), checkpoint.tokenizer, statistics.proprio)
         prompts = [encoder.prompt_ids(episode.instruction) for episode in episodes]
         longest = max(map(len, prompts))  # one shape for all batches, so that nothing compiles twice
         self._prompt_ids = np.array([ids + [0] * (longest - len(ids)) for ids in prompts])

@@ -1,0 +1,1 @@
+"""A policy on one machine, and its robot on another."""

@@ -1,0 +1,67 @@
+"""What our server and our client say to each other, as JSON."""
+
+import os
+import re
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, FiniteFloat
+
+from anchor_align_ros.errors import InputError
+from anchor_align_ros.inference.options import TOKEN_VARIABLE
+from anchor_align_ros.inference.queries import FrameStorage
+from anchor_align_ros.robot.profile import StoredProfile
+
+MAX_REQUEST_BYTES = 32 * 2**20
+_LEAST_TOKEN_CHARACTERS = 16
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Description(Message):
+    """The answer to GET /policy."""
+
+    format_version: Literal[1]
+    identity: str  # changes with the checkpoint, its statistics and the precision
+    details: dict[str, str]
+    profile: StoredProfile | None
+    cameras: tuple[str, ...]
+    storage: FrameStorage
+    state_size: int
+    chunk_shape: tuple[int, int]
+    batch_size: int
+
+
+class InstructionCheck(Message):
+    """The body of POST /check."""
+
+    identity: str
+    instruction: str
+
+
+class Prediction(InstructionCheck):
+    """The body of POST /predict."""
+
+    images: dict[str, bytes]  # each from `FrameStorage.encoded`
+    state: list[float]
+
+
+class Chunk(Message):
+    actions: list[list[FiniteFloat]]
+
+
+class Failure(Message):
+    error: str
+
+
+def authorization() -> str | None:
+    """The header's value, if a token is set. It is no option, because those show in logs and process lists."""
+    if not (token := os.environ.get(TOKEN_VARIABLE, "").strip()):
+        return None
+    if len(token) < _LEAST_TOKEN_CHARACTERS or not re.fullmatch(r"[!-~]+", token):
+        raise InputError(
+            f"{TOKEN_VARIABLE} must be at least {_LEAST_TOKEN_CHARACTERS} ASCII characters, without spaces. "
+            "`openssl rand -hex 24` makes one."
+        )
+    return f"Bearer {token}"
