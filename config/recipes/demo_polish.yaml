@@ -5,5 +5,5 @@ model: null
 augment: false
 goal_weight: 0.5
 opening_weight: 1.5
-steps: 4500
-learning_rate: 8e-4
+steps: 8000
+learning_rate: 1e-3

@@ -24,6 +24,7 @@ _SPEED_M_S, _TURN_RAD_S = 0.15, 0.7
 _STROKES_PER_S = 1.2  # slower than either gripper, so a planned lift never comes before its grasp
 _GRASP_HEIGHT_M = BLOCK_SIDE_M / 2 + 0.002
 _LIFT_M = 0.09
+_FUNNEL_SLOPE = 5  # steep, so that an imitator that is a centimetre off still clears the block
 _OPEN = 0.85
 _STRAY_S = 0.3
 
@@ -122,7 +123,7 @@ class TabletopExpert:
         """Comes down a funnel over the goal, rising to it first. Gives the distance that was left before the step."""
         offset_m, turn_rad = goal_m - hand.position_m, yaw_rad - hand.yaw_rad
         aside_m = np.linalg.norm(offset_m[:2]) + 0.05 * abs(turn_rad)
-        way_m = offset_m + np.array([0, 0, np.clip(2.5 * (aside_m - 0.008), 0, _LIFT_M)])
+        way_m = offset_m + np.array([0, 0, np.clip(_FUNNEL_SLOPE * (aside_m - 0.008), 0, _LIFT_M)])
         way_m[:2] *= np.clip((0.05 - way_m[2]) / 0.03, 0, 1)
         hand.position_m += way_m / max(1, np.linalg.norm(way_m) / (_SPEED_M_S * self._step_s))
         hand.yaw_rad += np.clip(turn_rad, -_TURN_RAD_S * self._step_s, _TURN_RAD_S * self._step_s)
