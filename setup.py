@@ -95,6 +95,7 @@ setup(
         ],
         f"{NAME}.speed_tests": [
             f"inference = {NAME}.inference.cli:bench_inference",
+            f"serve = {NAME}.inference.cli:bench_serve",
             "accuracy = training.cli:bench_accuracy",
             "convert = training.cli:bench_convert",
             "train = training.trainer.cli:bench_train",

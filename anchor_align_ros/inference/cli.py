@@ -1,4 +1,4 @@
-"""`anchor-align serve` and `bench inference`."""
+"""`anchor-align serve`, `bench serve` and `bench inference`."""
 
 import json
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ import typer
 from anchor_align_ros.command_options import option_maker
 from anchor_align_ros.errors import needs_extra, validating
 from anchor_align_ros.inference.options import TOKEN_VARIABLE, PolicyOptions
+from anchor_align_ros.model.run_folders import DEMO
 
 _option = option_maker(PolicyOptions)
 
@@ -30,6 +31,25 @@ def serve(
         from anchor_align_ros.inference.serving import server
 
     server.serve(options, host, port, batch_size)
+
+
+def bench_serve(
+    checkpoint: Annotated[str, typer.Option(help="The default is small, so that the server's own time shows.")] = DEMO,
+    queries: Annotated[int, typer.Option(min=1, help="Timed queries for each way and frame size.")] = 100,
+    device: str = _option("device"),
+    precision: str = _option("precision"),
+    statistics_key: str | None = _option("statistics_key"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Time a policy through its server on loopback, beside direct calls and the authors' protocol."""
+    given = dict(locals())
+    with validating("Options"):
+        options = PolicyOptions.pick(given)
+    with needs_extra("policy"):
+        from anchor_align_ros.inference.serving.bench import format_serving, measure_serving
+
+    figures = measure_serving(options, queries)
+    print(json.dumps(figures, indent=2) if as_json else format_serving(figures))
 
 
 def bench_inference(

@@ -22,6 +22,7 @@ from anchor_align_ros.inference.chunk_policy import load_trained, open_policy
 from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.inference.serving import routes
 from anchor_align_ros.inference.serving.batcher import Batcher
+from anchor_align_ros.inference.serving.bench import format_serving, measure_serving
 from anchor_align_ros.robot.profile_files import load_profile
 
 from small_checkpoint import INSTRUCTION, STATE, frame, images, write_checkpoint
@@ -241,3 +242,11 @@ print(policy.predict(dict.fromkeys(["primary", "wrist"], np.zeros((9, 9, 3), np.
 def test_another_address_needs_a_token(anchor_align, token, words):
     command = anchor_align("serve", "--checkpoint", "no such folder", "--host", "0.0.0.0", ANCHOR_ALIGN_TOKEN=token)
     assert words in command.only_error()
+
+
+def test_bench_serve_times_each_way_at_each_size():
+    figures = measure_serving(PolicyOptions(checkpoint="demo", device="cpu"), queries=1)
+    sent_kb = {row["way"]: row["sent_kb"] for row in figures["rows"] if row["frame_px"] == (1280, 720)}
+    assert sent_kb["act"] == pytest.approx(2 * 1280 * 720 * 4 / 1000, abs=1)
+    assert sent_kb["direct"] == 0 < sent_kb["client"] < 30
+    assert len(format_serving(figures).splitlines()) == 10

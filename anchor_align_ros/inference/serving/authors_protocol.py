@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -55,9 +55,17 @@ def _array(key: str, fields: Any) -> np.ndarray:
     return np.frombuffer(array.content, array.dtype).reshape(array.shape)
 
 
+def write_query(images: Mapping[str, np.ndarray], state: np.ndarray, instruction: str) -> str:
+    """As the authors' clients do."""
+    first, *others = images.values()
+    wrists = {f"wrist_image_{number}": frame for number, frame in enumerate(others)}
+    return json.dumps({"instruction": instruction, "full_image": first, "state": state} | wrists, default=_fields_of)
+
+
 def write_chunk(actions: np.ndarray, is_wrapped: bool) -> str:
-    rows = [
-        {"__numpy__": base64.b64encode(row.tobytes()).decode(), "dtype": row.dtype.str, "shape": row.shape}
-        for row in actions
-    ]
-    return json.dumps(json.dumps(rows) if is_wrapped else rows)
+    text = json.dumps(list(actions), default=_fields_of)
+    return json.dumps(text) if is_wrapped else text
+
+
+def _fields_of(array: np.ndarray) -> dict[str, Any]:
+    return {"__numpy__": base64.b64encode(array.tobytes()).decode(), "dtype": array.dtype.str, "shape": array.shape}
