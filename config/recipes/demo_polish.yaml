@@ -5,5 +5,5 @@ model: null
 augment: false
 goal_weight: 0.5
 opening_weight: 1.5
-steps: 8000
+steps: 6000
 learning_rate: 1e-3
