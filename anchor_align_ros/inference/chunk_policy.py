@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from anchor_align_ros.inference.policy import Policy
     from anchor_align_ros.inference.serving.client import RemotePolicy
 
-Query = tuple[Mapping[str, np.ndarray], np.ndarray, str]  # the arguments of `predict`
+Query = tuple[Mapping[str, np.ndarray], np.ndarray, str]  # the arguments of `predict`, which nodes give as arrays
 
 
 class ChunkPolicy(Protocol):
@@ -39,6 +39,8 @@ def predict_all(policy: ChunkPolicy, queries: Sequence[Query]) -> list[np.ndarra
 
 def load_trained(options: PolicyOptions, benchmark: str | None = None, with_sha256: bool = False) -> "Policy":
     """In this process."""
+    if is_url(options.checkpoint) or options.checkpoint == EXPERT:
+        raise InputError("This needs a trained checkpoint's own files. Name its folder, its place on the Hub, or demo.")
     with needs_extra("policy"):
         from anchor_align_ros.inference.policy import Policy
         from anchor_align_ros.model.loading import checkpoint_folder, checkpoint_sha256
@@ -57,12 +59,14 @@ def load_trained(options: PolicyOptions, benchmark: str | None = None, with_sha2
     return policy
 
 
-def _connect(options: PolicyOptions) -> "RemotePolicy":
+def _connect(options: PolicyOptions, benchmark: str | None) -> "RemotePolicy":
     from anchor_align_ros.inference.serving.client import RemotePolicy
 
-    if given := options.model_dump(include=set(PolicyOptions.model_fields) - {"checkpoint"}, exclude_defaults=True):
+    if given := options.model_dump(include={"device", "precision", "compile"}, exclude_defaults=True):
         raise InputError(f"The server decides {' and '.join(given)}. Give that to `anchor-align serve`, and not here.")
-    return RemotePolicy(options.checkpoint)
+    policy = RemotePolicy(options.checkpoint)
+    policy.check_statistics(options.statistics_key, benchmark)
+    return policy
 
 
 def open_policy(
@@ -77,7 +81,9 @@ def open_policy(
         policy, action_source = load_plugin("expert", model.name if model else profile.name)(profile), "measured"
     else:
         is_remote = is_url(options.checkpoint)
-        policy = trained = _connect(options) if is_remote else load_trained(options, benchmark, bool(benchmark))
+        policy = trained = (
+            _connect(options, benchmark) if is_remote else load_trained(options, benchmark, bool(benchmark))
+        )
         profile.check_same_meaning(trained.profile)
         assert trained.profile is not None
         action_source = trained.profile.action.source

@@ -62,7 +62,7 @@ def check_fit_for_robot(details: Mapping[str, str]) -> None:
     if details.get("precision") == "int8" and (verdict := details.get(VERDICT, _UNMEASURED)) != WITHIN_BOUND:
         raise CheckpointError(
             f"A real robot takes int8 only if its error is within a bound, and this checkpoint's is {verdict}. "
-            "Run `anchor-align bench accuracy` where the model runs, or leave out the precision."
+            "Run `anchor-align bench accuracy` where the model runs and restart any server, or leave out the precision."
         )
 
 

@@ -45,12 +45,14 @@ class PolicyOptions(Options):
     @field_validator("checkpoint")
     @classmethod
     def _holds_no_secret(cls, checkpoint: str) -> str:
-        if is_url(checkpoint) and set(checkpoint) & set("@?#"):
-            # Not a ValueError, whose report would repeat the URL.
-            raise AnchorAlignError(
-                f"A server's URL is logged, so give only its address. Tokens go in {TOKEN_VARIABLE}."
-            )
-        return checkpoint
+        return checked_url(checkpoint) if is_url(checkpoint) else checkpoint
+
+
+def checked_url(url: str) -> str:
+    if set(url) & set("@?#"):
+        # Not a ValueError, whose report would repeat the URL.
+        raise AnchorAlignError(f"A server's URL is logged, so give only its address. Tokens go in {TOKEN_VARIABLE}.")
+    return url
 
 
 def is_url(checkpoint: str) -> bool:

@@ -21,7 +21,8 @@ def find_checkpoint(checkpoint: str | Path, needed_files: Sequence[str], main_fi
     if name is None or Path(path.parts[0]).is_dir():
         raise CheckpointError(
             f"The checkpoint {str(checkpoint)!r} is not a folder. "
-            "Name the folder that holds model.safetensors, or org/repo[/subfolder] on the Hugging Face Hub."
+            "Name the folder that holds model.safetensors, or org/repo[/subfolder] on the Hugging Face Hub. "
+            "A server's URL begins with http://."
         )
     return _download(name["repository"], name["subfolder"].lstrip("/"), needed_files, main_file)
 

@@ -2,12 +2,13 @@ import asyncio
 import base64
 import json
 import pickle
+import signal
 import socket
 import struct
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
 import json_numpy
@@ -23,6 +24,7 @@ from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.inference.serving import routes
 from anchor_align_ros.inference.serving.batcher import Batcher
 from anchor_align_ros.inference.serving.bench import format_serving, measure_serving
+from anchor_align_ros.model.loading import checkpoint_sha256
 from anchor_align_ros.robot.profile_files import load_profile
 
 from small_checkpoint import INSTRUCTION, STATE, frame, images, write_checkpoint
@@ -32,9 +34,9 @@ LIBERO = load_profile("libero")
 
 
 @contextmanager
-def serving(policy, authorization=None, port=0):
+def serving(policy, authorization=None, port=0, **options):
     loop = asyncio.new_event_loop()
-    application = loop.run_until_complete(routes.Routes(policy, 4, authorization).application())
+    application = loop.run_until_complete(routes.Routes(policy, 2, authorization, **options).application())
     runner = web.AppRunner(application, shutdown_timeout=0.1)
     loop.run_until_complete(runner.setup())
     loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", port).start())
@@ -203,6 +205,58 @@ def test_a_server_that_is_lost_or_comes_back_with_another_policy_is_an_error(pol
         np.testing.assert_array_equal(predict(), chunk)
 
 
+def test_other_weights_are_another_policy(checkpoint, tmp_path):
+    other = write_checkpoint(tmp_path / "other", improved=False)
+    first, second = (
+        load_trained(PolicyOptions(checkpoint=str(each)), with_sha256=True) for each in (checkpoint, other)
+    )
+    with serving(first) as url:
+        remote = RemotePolicy(url)
+    with serving(second, port=int(url.rpartition(":")[2])), pytest.raises(ServerError, match="another policy"):
+        remote.predict(images(), STATE, INSTRUCTION)
+
+
+def test_a_usual_instruction_is_checked_without_the_network(policy):
+    with serving(policy) as url:
+        remote, length = (
+            RemotePolicy(url),
+            urllib3.request("GET", f"{url}/policy").json()["sure_instruction_characters"],
+        )
+    for each in (remote, policy):
+        each.check_instruction(("\x01~9" * length)[:length])
+    with pytest.raises(ServerError, match="does not answer"):
+        remote.check_instruction("x" * (length + 1))
+
+
+def test_ctrl_c_ends_a_client_whose_server_is_silent(policy, start, monkeypatch):
+    program = """
+import sys, numpy as np
+from anchor_align_ros import RemotePolicy
+query = dict.fromkeys(["primary", "wrist"], np.zeros((9, 9, 3), np.uint8)), [0] * 8, "go"
+RemotePolicy(sys.argv[1]).predict_batch([query] * 3)
+"""
+    asked = threading.Event()
+
+    async def never(*_):
+        asked.set()
+        await asyncio.Event().wait()
+
+    with serving(policy) as url:
+        monkeypatch.setattr(Batcher, "answer", never)
+        client = start(sys.executable, "-c", program, url)
+        assert asked.wait(60)
+        client.process.send_signal(signal.SIGINT)
+        assert client.process.wait(60) == -signal.SIGINT
+
+
+def test_a_benchmark_never_gets_another_ones_statistics_unasked(policy):
+    with serving(policy, were_statistics_named=True) as url:
+        open_policy(PolicyOptions(checkpoint=url), LIBERO, "libero_spatial")
+        open_policy(PolicyOptions(checkpoint=url, statistics_key="libero_spatial"), LIBERO, "libero_goal")
+        with pytest.raises(InputError, match="and not 'libero_goal'"):
+            open_policy(PolicyOptions(checkpoint=url), LIBERO, "libero_goal")
+
+
 def test_a_url_is_checked_as_a_checkpoint_is(url, checkpoint):
     assert open_policy(PolicyOptions(checkpoint=url), LIBERO).details["checkpoint"] == url
     with pytest.raises(CheckpointError, match="was trained with"):
@@ -212,10 +266,9 @@ def test_a_url_is_checked_as_a_checkpoint_is(url, checkpoint):
     with pytest.raises(AnchorAlignError, match="ANCHOR_ALIGN_TOKEN") as refusal:
         PolicyOptions(checkpoint=url.replace("//", "//me:secret@"))
     assert "secret" not in str(refusal.value)
-    with ExitStack() as stack:
-        int8 = stack.enter_context(serving(load_trained(PolicyOptions(checkpoint=str(checkpoint), precision="int8"))))
-        with pytest.raises(CheckpointError, match="not measured"):
-            open_policy(PolicyOptions(checkpoint=int8), LIBERO)
+    int8 = load_trained(PolicyOptions(checkpoint=str(checkpoint), precision="int8"))
+    with serving(int8) as int8_url, pytest.raises(CheckpointError, match="not measured"):
+        open_policy(PolicyOptions(checkpoint=int8_url), LIBERO)
 
 
 def test_the_command_serves_on_loopback_a_client_without_torch_and_stops_cleanly(anchor_align, start, checkpoint):
@@ -232,7 +285,13 @@ policy = open_policy(PolicyOptions(checkpoint={url!r}), load_profile("libero"))
 print(policy.predict(dict.fromkeys(["primary", "wrist"], np.zeros((9, 9, 3), np.uint8)), [0] * 8, "go").shape)
 """
     assert start(sys.executable, "-c", program).succeed() == "(8, 7)\n"
-    taken = anchor_align("serve", "--checkpoint", checkpoint, "--port", url.rpartition(":")[2])
+    port = int(url.rpartition(":")[2])
+    with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:  # it must not reach the log
+        connection.sendall(f"GET /policy HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\r\n\r\n".encode())
+        assert b" 400 " in connection.recv(100)
+    assert post(f"{url}/act", b"not gzip", **{"Content-Encoding": "gzip"}).status == 400
+    assert RemotePolicy(f"{url}/act").details["checkpoint_sha256"] == checkpoint_sha256(checkpoint)
+    taken = anchor_align("serve", "--checkpoint", checkpoint, "--port", port)
     assert "already in use" in taken.only_error()
     server.process.terminate()
     assert (server.finish(), server.err) == (0, "")

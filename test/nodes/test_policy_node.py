@@ -12,15 +12,21 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import DescribeParameters
+from rclpy.lifecycle import TransitionCallbackReturn
+from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import String
 
 from anchor_align_ros import Policy
 from anchor_align_ros.config_files import CONFIG_FOLDER
+from anchor_align_ros.inference.options import PolicyOptions
+from anchor_align_ros.nodes.doctor import checkpoint_findings
 from anchor_align_ros.nodes.graph import NodeSpec, python_module
 from anchor_align_ros.nodes.messages import chunk_actions, image_message
+from anchor_align_ros.nodes.policy_node import PolicyNode
 from anchor_align_ros.nodes.policy_parameters import PolicyParameters
+from anchor_align_ros.robot.profile_files import load_robot_profile
 
 from ros_probe import PROFILE, Probe
 from small_checkpoint import INSTRUCTION, STATE, frame, images
@@ -199,3 +205,18 @@ def test_a_missing_camera_lists_the_image_topics_that_exist(start_node, probe):
 )
 def test_bad_parameters_end_the_node_with_one_error(start_node, parameters, cause):
     assert cause in start_node(**parameters).only_error()
+
+
+@pytest.mark.parametrize("simulated_by", [None, "sim", "lockstep"])
+def test_only_a_simulation_takes_int8_unmeasured(ros, checkpoint, simulated_by):
+    values = {"checkpoint": str(checkpoint), "profile": "libero", "precision": "int8", "autostart": False}
+    values |= {simulated_by: True} if simulated_by else {}
+    node = PolicyNode(parameter_overrides=[Parameter(name, value=value) for name, value in values.items()])
+    try:
+        assert (node.trigger_configure() == TransitionCallbackReturn.SUCCESS) == bool(simulated_by)
+    finally:
+        node.destroy_node()
+    findings = checkpoint_findings(
+        load_robot_profile("xarm7"), PolicyOptions(checkpoint="demo", precision="int8"), bool(simulated_by)
+    )
+    assert ("bench accuracy" in (next(findings).fix or "")) != bool(simulated_by)

@@ -48,6 +48,8 @@ def read_query(body: bytes, cameras: Sequence[str]) -> tuple[Query, bool]:
 
 
 def _array(key: str, fields: Any) -> np.ndarray:
+    if not isinstance(fields, dict):
+        raise InputError(f"{key!r} is not a json-numpy array of numbers. Send it as json_numpy.dumps writes one.")
     with validating(f"{key!r} is not a json-numpy array of numbers"):
         array = _Array.model_validate(fields)
     if len(array.content) != math.prod(array.shape) * np.dtype(array.dtype).itemsize:

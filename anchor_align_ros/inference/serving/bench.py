@@ -28,7 +28,11 @@ def measure_serving(options: PolicyOptions, queries: int) -> dict[str, Any]:
     policy, random, rows = load_trained(options), np.random.default_rng(0), []
     with _server(options) as url:
         remote = RemotePolicy(url)
-        ways = {"direct": policy.predict, "client": remote.predict, "act": partial(_act, urllib3.PoolManager(), url)}
+        ways: dict[str, Callable[..., object]] = {
+            "direct": policy.predict,
+            "client": remote.predict,
+            "act": partial(_act, urllib3.PoolManager(), url),
+        }
         for size_px in _FRAME_SIZES_PX:
             images = [
                 {camera: random_frame(random, size_px) for camera in policy.cameras} for _ in range(_DISTINCT_QUERIES)

@@ -23,7 +23,7 @@ class Description(Message):
     """The answer to GET /policy."""
 
     format_version: Literal[1]
-    identity: str  # changes with the checkpoint, its statistics and the precision
+    identity: str  # changes with the checkpoint, its statistics, the device, the precision and int8's verdict
     details: dict[str, str]
     profile: StoredProfile | None
     cameras: tuple[str, ...]
@@ -31,6 +31,8 @@ class Description(Message):
     state_size: int
     chunk_shape: tuple[int, int]
     batch_size: int
+    sure_instruction_characters: int  # no ASCII instruction of this length has too many tokens
+    were_statistics_named: bool
 
 
 class InstructionCheck(Message):

@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import json
 import sys
+from dataclasses import replace
 from http import HTTPStatus
 
 import numpy as np
@@ -12,10 +13,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from anchor_align_ros.errors import InputError, ServerError, validating
-from anchor_align_ros.inference.inputs import ModelInput
+from anchor_align_ros.inference.inputs import MAX_PROMPT_TOKENS, ModelInput
 from anchor_align_ros.inference.options import TOKEN_VARIABLE
 from anchor_align_ros.inference.policy import Policy
 from anchor_align_ros.inference.queries import decoded_frame
+from anchor_align_ros.inference.runners import GPU_BUCKET_TOKENS
 from anchor_align_ros.inference.serving import authors_protocol
 from anchor_align_ros.inference.serving.batcher import Batcher
 from anchor_align_ros.inference.serving.messages import (
@@ -30,10 +32,11 @@ from anchor_align_ros.inference.serving.messages import (
 
 MOST_OPEN_REQUESTS = 128
 UPLOAD_TIMEOUT_S = 30
+_MERGED_TOKENS = 4  # a character is at most one token, but an instruction's ends may part the prompt's
 
 
 class Routes:
-    def __init__(self, policy: Policy, batch_size: int, authorization: str | None):
+    def __init__(self, policy: Policy, batch_size: int, authorization: str | None, were_statistics_named: bool = False):
         self._policy, self._authorization = policy, authorization
         self._batcher, self._open_requests = Batcher(policy.run, batch_size), 0
         config = policy.config
@@ -47,6 +50,8 @@ class Routes:
             state_size=config.state_size,
             chunk_shape=(config.chunk_steps, config.action_size),
             batch_size=batch_size,
+            sure_instruction_characters=MAX_PROMPT_TOKENS - len(policy.encode.prompt_ids("a")) - _MERGED_TOKENS,
+            were_statistics_named=were_statistics_named,
         )
 
     async def application(self) -> web.Application:
@@ -57,13 +62,15 @@ class Routes:
         return application
 
     async def _warm_up(self) -> None:
-        """A GPU captures each batch size on first use, which no robot should wait for."""
+        """A GPU captures each batch size and prompt length on first use, which no robot should wait for."""
         policy = self._policy
         side_px = policy.storage.stored_px or policy.storage.model_px
         images = dict.fromkeys(policy.cameras, np.zeros((side_px, side_px, 3), np.uint8))
         [query] = policy.encode([(images, np.zeros(policy.config.state_size), "wait")])
-        for power in range(self._about.batch_size.bit_length()):
-            await asyncio.gather(*map(self._batcher.answer, [query] * 2**power))
+        await self._batcher.answer(query)
+        for power in range(1, self._about.batch_size.bit_length()):
+            for tokens in range(MAX_PROMPT_TOKENS, 0, -GPU_BUCKET_TOKENS):
+                await asyncio.gather(*map(self._batcher.answer, [replace(query, prompt_ids=[0] * tokens)] * 2**power))
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -87,7 +94,9 @@ class Routes:
         except InputError as error:
             return _failure(HTTPStatus.BAD_REQUEST, str(error))
         except web.RequestPayloadError:
-            return _failure(HTTPStatus.BAD_REQUEST, "The request's body is cut off or damaged.")
+            failure = _failure(HTTPStatus.BAD_REQUEST, "The request's body is cut off or damaged.")
+            failure.force_close()
+            return failure
         except web.HTTPError as error:
             return _failure(HTTPStatus(error.status), error.text or error.reason)
         except ServerError as error:

@@ -1,30 +1,34 @@
 """`anchor-align serve`."""
 
+import logging
 import socket
 from contextlib import suppress
 from ipaddress import ip_address
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.chunk_policy import load_trained
-from anchor_align_ros.inference.options import EXPERT, TOKEN_VARIABLE, PolicyOptions, is_url
+from anchor_align_ros.inference.options import TOKEN_VARIABLE, PolicyOptions
 from anchor_align_ros.inference.serving.messages import authorization
 
 
 def serve(options: PolicyOptions, host: str, port: int, batch_size: int) -> None:
-    if options.checkpoint == EXPERT or is_url(options.checkpoint):
-        raise InputError("Only a trained checkpoint can be served. Name its folder, its place on the Hub, or demo.")
     credentials = authorization()
     with _bound(host, port, credentials is not None) as listener:
         policy = load_trained(options, with_sha256=True)
         from anchor_align_ros.inference.serving.routes import Routes  # only now, so that a bad address is told at once
 
         # A CPU runs queries one by one, so in a batch the first would only wait for the last.
-        routes = Routes(policy, 1 if policy.details["device"] == "cpu" else batch_size, credentials)
+        routes = Routes(
+            policy, 1 if policy.details["device"] == "cpu" else batch_size, credentials, bool(options.statistics_key)
+        )
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         ready = f"Serving {options.checkpoint} in {policy.details['precision']} on {policy.details['device']} at {url}"
+        # A malformed request is its sender's fault, and aiohttp's report of it would quote the token.
+        logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         with suppress(KeyboardInterrupt):  # being told to stop is a server's normal end
             web.run_app(
                 routes.application(),
@@ -35,6 +39,10 @@ def serve(options: PolicyOptions, host: str, port: int, batch_size: int) -> None
                 handler_cancellation=True,
                 shutdown_timeout=0.5,
             )
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
 
 
 def _bound(host: str, port: int, has_token: bool) -> socket.socket:
