@@ -5,7 +5,7 @@ PYTEST := scripts/loopback-only $(BIN)/python -m pytest
 # The tests start hundreds of processes, and without cached bytecode each takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: env libero oracle test lint demo demo-policy
+.PHONY: env libero oracle models test lint demo demo-policy
 
 env:
 	@scripts/make-env
@@ -17,6 +17,10 @@ libero:
 oracle:
 	@test -x .venv-tfds/bin/python || "$${TFDS_PYTHON:-$$(scripts/find-python 3.11)}" -m venv .venv-tfds
 	.venv-tfds/bin/python -m pip install --quiet --requirement requirements/tfds.txt
+
+# Real pretrained weights for the tests, which run without a network.
+models: env
+	HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/python scripts/link_models.py
 
 # Graphs that run in wall time get the machine to themselves.
 test: env

@@ -47,7 +47,14 @@ setup(
     ],
     extras_require={
         "policy": POLICY,
-        "train": [*POLICY, "accelerate>=1.16", "matplotlib>=3.6", "peft>=0.22", "tensorboard>=2.16"],
+        "train": [
+            *POLICY,
+            "accelerate>=1.16",
+            "matplotlib>=3.6",
+            "peft>=0.22",
+            "tensorboard>=2.16",
+            "transformers>=5.17",
+        ],
         "datasets": ["av>=18", "h5py>=3.10", "pyarrow>=15"],
         "sim": ["av>=14", "matplotlib>=3.6", "mujoco>=4.2"],
         "ray": ["ray>=2.61"],
@@ -73,7 +80,6 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
-            "transformers>=5.17",
             "types-PyYAML",
         ],
     },

@@ -69,6 +69,12 @@ def full_checkpoint(fixtures, tmp_path_factory):
     shutil.rmtree(folder)  # 2.9 GB, which pytest would keep
 
 
+@pytest.fixture(scope="session")
+def smolvlm2():
+    """The real weights, 1 GB, which tests cannot download on loopback."""
+    return _needed(REPOSITORY / ".models/smolvlm2", "SmolVLM2 is not here: run `make models`")
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     import torch

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from anchor_align_ros.inference.queries import FrameStorage, Query, checked_frames, checked_state
 from anchor_align_ros.instructions import check_instruction_text, instruction_too_long
 from anchor_align_ros.model.statistics import Bounds
-from anchor_align_ros.model.tokenizer import ChatTokenizer
+from anchor_align_ros.model.tokenizer import PromptTokenizer
 
 _QUESTION = "What action should the robot take to {}?"
 MAX_PROMPT_TOKENS = 256
@@ -31,7 +31,7 @@ class ModelInput:
 class InputEncoder:
     cameras: Sequence[str]
     storage: FrameStorage
-    tokenizer: ChatTokenizer
+    tokenizer: PromptTokenizer
     state_bounds: Bounds
     map_frames: Callable[..., Iterable[np.ndarray]] = map
 

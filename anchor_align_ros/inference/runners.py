@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import batched, groupby
 
 import numpy as np
 import torch
@@ -18,9 +18,7 @@ from anchor_align_ros.inference.streams import Overlapped
 from anchor_align_ros.model.blocks import compile_blocks
 from anchor_align_ros.model.bridge_head import BridgeBlock, BridgeHead
 from anchor_align_ros.model.config import ModelConfig
-from anchor_align_ros.model.prismatic import PrismaticBackbone
 from anchor_align_ros.model.qwen import QwenLayer
-from anchor_align_ros.model.tower import TowerBlock
 from anchor_align_ros.model.vla import AnchorAlignModel
 
 # Prompts are padded to a multiple of these, so that only a few shapes ever occur.
@@ -36,7 +34,7 @@ Resample = Callable[[Tensor], Tensor]
 def plain_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dtype) -> Runner:
     """The model as it is written: the baseline for benchmarks and tests."""
     _place(model.eval(), device, dtype)
-    return partial(_run_one_by_one, model, device, 1)
+    return partial(_run_eagerly, model, device, 1, 1)
 
 
 def tuned_runner(
@@ -51,7 +49,10 @@ def tuned_runner(
         _place(model, device, dtype)
         if compiled:
             compile_blocks(model)
-        return GraphRunner(Overlapped(model, device), model.config, device, CudaCapture(device))
+        if not model.backbone.is_capturable:
+            return partial(_run_eagerly, model, device, GPU_BUCKET_TOKENS, MAX_GPU_BATCH)
+        forward = Overlapped(model, device) if isinstance(model.head, BridgeHead) else model
+        return GraphRunner(forward, model.config, device, CudaCapture(device))
     for part in _heavy_parts(model) if int8 else []:
         replace_linears(part, Int8Linear)
     if dtype == torch.bfloat16 and has_bfloat16(device):
@@ -59,15 +60,14 @@ def tuned_runner(
     else:
         widen_linears(model)
     _place(model, device, dtype)
-    return partial(_run_one_by_one, model, device, CPU_BUCKET_TOKENS)
+    return partial(_run_eagerly, model, device, CPU_BUCKET_TOKENS, 1)
 
 
 def _heavy_parts(model: AnchorAlignModel) -> list[nn.Module]:
-    """Over 99% of the linear layers' work. Pixels come in, and actions go out, through floating point."""
-    backbone = model.backbone
-    assert isinstance(backbone, PrismaticBackbone)
-    blocks = [module for module in backbone.modules() if isinstance(module, TowerBlock | QwenLayer)]
-    return [*blocks, backbone.projector, *(module.k for module in model.modules() if isinstance(module, BridgeBlock))]
+    """Nearly all of the linear layers' work. Pixels come in, and actions go out, through floating point."""
+    projector = [part for name, part in model.backbone.named_children() if name == "projector"]
+    keys = [module.k for module in model.modules() if isinstance(module, BridgeBlock)]
+    return [*model.backbone.blocks(), *projector, *keys]
 
 
 def _join_projections(layer: QwenLayer) -> None:
@@ -90,10 +90,11 @@ class _Constant(nn.Module):
 
 
 def _place(model: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
-    """Buffers keep float32. Embedding tables are never widened: the backbone casts the few rows it looks up."""
+    """Buffers keep float32. Token tables are never widened: the backbone casts the few rows it looks up."""
     model.requires_grad_(False)
+    tables = model.backbone.token_tables() if isinstance(model, AnchorAlignModel) else []
     for module in model.modules():
-        if not isinstance(module, nn.Embedding):
+        if module not in tables:
             for parameter in module.parameters(recurse=False):
                 parameter.data = parameter.data.to(dtype)
     model.to(device)
@@ -112,13 +113,13 @@ def _arguments(queries: Sequence[ModelInput], bucket_tokens: int, resample: Resa
 
 
 @torch.inference_mode()
-def _run_one_by_one(
-    model: AnchorAlignModel, device: torch.device, bucket_tokens: int, queries: Sequence[ModelInput]
+def _run_eagerly(
+    model: AnchorAlignModel, device: torch.device, bucket_tokens: int, batch_size: int, queries: Sequence[ModelInput]
 ) -> np.ndarray:
     def resample(frames: Tensor) -> Tensor:
         return resampler(*frames.shape[1:3], model.config.image_px, _CPU)(frames)
 
-    arguments = (_arguments([query], bucket_tokens, resample) for query in queries)
+    arguments = (_arguments(batch, bucket_tokens, resample) for batch in batched(queries, batch_size))
     return torch.cat([model(*(tensor.to(device) for tensor in each)) for each in arguments]).cpu().numpy()
 
 

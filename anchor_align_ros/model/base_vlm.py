@@ -15,7 +15,7 @@ from anchor_align_ros.model.config import DINOV2, SIGLIP, LanguageConfig, ModelC
 from anchor_align_ros.model.files import read_pickle, read_safetensors
 from anchor_align_ros.model.hub import find_checkpoint
 from anchor_align_ros.model.released_weights import our_name, used_tensors
-from anchor_align_ros.model.tokenizer import ChatTokenizer
+from anchor_align_ros.model.tokenizer import ChatTokenizer, PromptTokenizer
 from anchor_align_ros.model.vla import AnchorAlignModel
 
 PRISMATIC_REPOSITORY = "Stanford-ILIAD/prism-qwen25-extra-dinosiglip-224px-0_5b"
@@ -38,7 +38,7 @@ _RELEASED_PREFIXES = {
 class BaseVlm:
     config: ModelConfig
     tensors: dict[str, Tensor]  # the backbone's, under their names in a whole model
-    tokenizer: ChatTokenizer
+    tokenizer: PromptTokenizer
 
 
 def find_prismatic(name: str) -> Path | None:

@@ -105,7 +105,7 @@ class BridgeHead(ActionHead):
         self.blocks = nn.ModuleList(BridgeBlock(config) for _ in range(config.language.depth))
         self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, config.action_size))
 
-    def forward(self, states: HiddenStates, state_token: Tensor) -> Tensor:
+    def forward(self, states: HiddenStates, state_token: Tensor, state: Tensor) -> Tensor:
         rows = self.start().expand(len(state_token), -1, -1)
         counts = (rows.shape[1], rows.shape[1], states.action_positions.shape[1] + 1, states.task_tokens)
         tables = rotary_tables(counts, self.heads, like=rows) if self.rotary else None

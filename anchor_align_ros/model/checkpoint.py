@@ -10,7 +10,7 @@ from torch import Tensor
 from anchor_align_ros.errors import CheckpointError
 from anchor_align_ros.model.config import ModelConfig
 from anchor_align_ros.model.statistics import Statistics
-from anchor_align_ros.model.tokenizer import ChatTokenizer
+from anchor_align_ros.model.tokenizer import PromptTokenizer
 from anchor_align_ros.model.vla import AnchorAlignModel
 from anchor_align_ros.robot.profile import Profile
 
@@ -31,7 +31,7 @@ class DirectionConvention(BaseModel):
 @dataclass(frozen=True)
 class Checkpoint:
     model: AnchorAlignModel
-    tokenizer: ChatTokenizer
+    tokenizer: PromptTokenizer
     statistics: Statistics
     statistics_key: str
     profile: Profile | None  # None when nothing says what the actions mean
@@ -50,6 +50,7 @@ def camera_names(profile: Profile | None) -> tuple[str, ...]:
 def check_sizes(folder: Path, config: ModelConfig, statistics: Statistics, profile: Profile | None) -> None:
     language = config.language
     splits = [(part.width, part.heads) for part in config.towers]
+    splits += [(config.flow.width, config.flow.heads)] if config.flow else []
     splits += [(language.width, language.heads), (language.heads, language.key_value_heads)]
     if any(parts < 1 or whole % parts for whole, parts in splits):
         raise CheckpointError(f"The config in {folder} has a head count that does not divide evenly. Mend it.")

@@ -1,7 +1,7 @@
 """The sizes of a model. The defaults are those of the released checkpoints."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Rgb = tuple[float, float, float]
 
@@ -46,6 +46,30 @@ class LanguageConfig:
 
 
 @dataclass(frozen=True)
+class VlmConfig:
+    """A backbone from transformers. It takes the towers' place, and `language` then only tells its sizes."""
+
+    sizes: dict[str, Any]  # its config.json
+    has_tied_output: bool
+    pixel_mean: Rgb
+    pixel_std: Rgb
+    opening_ids: tuple[int, ...]  # the chat's, up to the first image
+    frame_ids: tuple[int, ...]  # each image stands before the last of these
+
+    @property
+    def kind(self) -> str:
+        return self.sizes.get("model_type", "")
+
+
+@dataclass(frozen=True)
+class FlowConfig:
+    width: int = 768
+    depth: int = 16
+    heads: int = 12
+    steps: int = 4  # from noise to a chunk
+
+
+@dataclass(frozen=True)
 class ModelConfig:
     towers: tuple[TowerConfig, ...] = (DINOV2, SIGLIP)
     language: LanguageConfig = LanguageConfig()
@@ -58,3 +82,5 @@ class ModelConfig:
     action_size: int = 7
     state_size: int = 8
     align_projector: bool = True
+    vlm: VlmConfig | None = None
+    flow: FlowConfig | None = None  # in place of the L1 head

@@ -38,16 +38,16 @@ def _download(repository: str, subfolder: str, needed_files: Sequence[str], main
         try_to_load_from_cache,
     )
 
-    name = Path(repository, subfolder)
+    name, last_files = Path(repository, subfolder), (main_file, f"{main_file}.index.json")
     try:
         # File by file, because snapshot_download makes calls that wait for ever on a Hub that stalls.
         files = [Path(file.rfilename) for file in model_info(repository, timeout=HUB_TIMEOUT_S).siblings or []]
-        offered = sorted(str(repository / file.parent) for file in files if file.name == main_file)
+        offered = sorted(str(repository / file.parent) for file in files if file.name in last_files)
         if str(name) not in offered:
             choices = ", ".join(offered) or "none"
             raise CheckpointError(f"{name} on the Hub is not a checkpoint. That repository has: {choices}.")
-        # The weights come last, so that their presence in the cache means a whole checkpoint.
-        for file in sorted(files, key=lambda file: file.name == main_file):
+        # The weights, or their shards' index, come last: then the cache has them only if it has all.
+        for file in sorted(files, key=lambda file: file.name in last_files):
             if file.parent == Path(subfolder) and any(map(file.match, needed_files)):
                 # Fails at once on a stall, where the download would retry for minutes.
                 get_hf_file_metadata(hf_hub_url(repository, str(file)), timeout=HUB_TIMEOUT_S)
@@ -60,8 +60,9 @@ def _download(repository: str, subfolder: str, needed_files: Sequence[str], main
     except Exception as error:  # its type is the HTTP library's, which differs between Hub clients
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         problem = f"the Hub cannot be reached or the download failed ({cause}). Check the network and the disk"
-    if isinstance(cached := try_to_load_from_cache(repository, str(Path(subfolder, main_file))), str):
-        return Path(cached).parent
+    for last_file in last_files:
+        if isinstance(cached := try_to_load_from_cache(repository, str(Path(subfolder, last_file))), str):
+            return Path(cached).parent
     raise CheckpointError(
         f"{name} is neither a folder nor in the download cache, and {problem}, "
         "or name a folder that holds the checkpoint."

@@ -19,6 +19,7 @@ NEEDED_FILES = (
     "preprocessor_config.json",
     "dataset_statistics.json",
     "anchor_align.json",
+    "tokenizer.json",
     "vocab.json",
     "merges.txt",
     "added_tokens.json",

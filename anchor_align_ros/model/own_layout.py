@@ -13,7 +13,8 @@ from anchor_align_ros.model.checkpoint import WEIGHTS_FILE, Checkpoint, Directio
 from anchor_align_ros.model.config import ModelConfig
 from anchor_align_ros.model.files import read_json, read_safetensors
 from anchor_align_ros.model.statistics import read_statistics, write_statistics
-from anchor_align_ros.model.tokenizer import ChatTokenizer
+from anchor_align_ros.model.tokenizer import ChatTokenizer, PromptTokenizer
+from anchor_align_ros.model.vlm_tokenizer import CHAT_FORMATS, VlmTokenizer
 from anchor_align_ros.robot.profile import StoredProfile
 
 FORMAT_VERSION = 1
@@ -68,7 +69,7 @@ def load_unmerged(
     about = read_description(folder)
     key, statistics = read_statistics(folder, statistics_key, benchmark)
     check_sizes(folder, about.model, statistics, about.profile)
-    tokenizer = ChatTokenizer.from_folder(folder, about.model.language.vocabulary, about.system_turn)
+    tokenizer = _read_tokenizer(folder, about)
     tensors = read_safetensors(folder / WEIGHTS_FILE)
     if about.adapters or (folder / TRAINED_FILE).exists():
         tensors |= read_safetensors(folder / TRAINED_FILE)
@@ -76,6 +77,14 @@ def load_unmerged(
     model = build_model(about.model, tensors, folder, DESCRIPTION_FILE)
     checkpoint = Checkpoint(model, tokenizer, statistics, key, about.profile, about.direction, about.training)
     return checkpoint, about.adapters, factors
+
+
+def _read_tokenizer(folder: Path, about: Description) -> PromptTokenizer:
+    if (vlm := about.model.vlm) is None:
+        return ChatTokenizer.from_folder(folder, about.model.language.vocabulary, about.system_turn)
+    if vlm.kind not in CHAT_FORMATS:
+        raise CheckpointError(f"{folder} has a backbone of the unknown kind {vlm.kind!r}. Update anchor_align_ros.")
+    return VlmTokenizer(folder, vlm.kind)
 
 
 def _take_factors(tensors: dict[str, Tensor], rank: int, folder: Path) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ from anchor_align_ros.model.files import write_safetensors
 from anchor_align_ros.model.released import SUPPLEMENT_FILE, TIMM_MODEL_IDS, Supplement
 from anchor_align_ros.model.released_weights import COMPONENTS, released_name
 from anchor_align_ros.model.statistics import write_statistics
-from anchor_align_ros.model.tokenizer import SYSTEM_TURN
+from anchor_align_ros.model.tokenizer import SYSTEM_TURN, ChatTokenizer
 
 _PADDING = "<|endoftext|>"
 
@@ -23,9 +23,9 @@ def check_exportable(checkpoint: Checkpoint) -> None:
     config = checkpoint.model.config
     kinds = [(tower.patch_px, tower.prefix_tokens, tower.layer_scale) for tower in (*config.towers, DINOV2, SIGLIP)]
     fixed = (config.image_px, config.head_heads, checkpoint.tokenizer.system_turn)
-    if kinds[:-2] != kinds[-2:] or fixed != (ModelConfig.image_px, ModelConfig.head_heads, SYSTEM_TURN):
+    if config.flow or kinds[:-2] != kinds[-2:] or fixed != (ModelConfig.image_px, ModelConfig.head_heads, SYSTEM_TURN):
         raise CheckpointError(
-            "The authors' code runs only DINOv2, SigLIP and Qwen at 224 px, and this model was built from scratch. "
+            "The authors' code runs only DINOv2, SigLIP and Qwen at 224 px with an L1 head, and this model is another. "
             "Export it in our layout."
         )
 
@@ -39,6 +39,7 @@ def write_released(folder: Path, checkpoint: Checkpoint, tensors: dict[str, Tens
             with (folder / f"{component}--{step}_checkpoint.pt").open("wb") as file:
                 torch.save(part, file)
     write_safetensors(folder / WEIGHTS_FILE, tensors)
+    assert isinstance(checkpoint.tokenizer, ChatTokenizer)
     checkpoint.tokenizer.save(folder)
     # Their CALVIN script looks for no dataset's own name.
     is_calvin = checkpoint.profile is not None and checkpoint.profile.name == "calvin"

@@ -9,6 +9,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, tr
 
 from anchor_align_ros.errors import CheckpointError
 from anchor_align_ros.model.files import read_json, reading
+from anchor_align_ros.model.vlm_tokenizer import VlmTokenizer
 
 SYSTEM_TURN = "system\nYou are Qwen, created by Alibaba Cloud. You are a helpful assistant."
 _WORD_PATTERN = (
@@ -100,5 +101,11 @@ class ChatTokenizer:
             ids += [self._start, *self.encode(turn), self._end, *self.encode("\n")]
         return [*ids, self._start, *self.encode("assistant\n")]
 
+    def encode_answer(self, answer: str) -> list[int]:
+        return self.encode(answer)
+
     def encode(self, text: str) -> list[int]:
         return self._bpe.encode(text).ids
+
+
+PromptTokenizer = ChatTokenizer | VlmTokenizer

@@ -90,6 +90,7 @@ def _random_step(student: Checkpoint, size: int) -> StepData:
         directions=torch.arange(size) % len(DIRECTION.words),
         telling_ids=torch.tensor([ids] * size),
         goals=torch.zeros(size, config.state_size),
+        noise=torch.zeros(size, 0),
     )
     return StepData([batch], Totals(size, size * len(ids), size))
 

@@ -33,7 +33,7 @@ class Corpus:
         return [episode for part in (*self.train, self.held_out) for episode in part]
 
 
-def read_corpus(paths: Sequence[str], chunk_steps: int) -> Corpus:
+def read_corpus(paths: Sequence[str], chunk_steps: int, outlier_share: float = 0.01) -> Corpus:
     if not paths:
         raise InputError("The recipe names no data. Add --data with a dataset's folder.")
     datasets = [open_dataset(Path(path)) for path in paths]
@@ -49,7 +49,7 @@ def read_corpus(paths: Sequence[str], chunk_steps: int) -> Corpus:
         if not train[-1]:
             raise InputError(f"{path} has no training episode as long as a chunk, which is {chunk_steps} steps.")
         digest.update(b"end of a dataset")
-    statistics = _statistics([episode for part in train for episode in part], profile)
+    statistics = _statistics([episode for part in train for episode in part], profile, outlier_share)
     name = "+".join(dict.fromkeys(dataset.name for dataset in datasets))
     return Corpus(name, profile, train, held_out, statistics, digest.hexdigest())
 
@@ -97,14 +97,14 @@ def _content(episode: Episode, profile: Profile) -> bytes:
     return b"".join([text.encode(), *(array.tobytes() for array in arrays)])
 
 
-def _statistics(episodes: list[Episode], profile: Profile) -> Statistics:
+def _statistics(episodes: list[Episode], profile: Profile, outlier_share: float) -> Statistics:
     actions = np.concatenate([episode.actions for episode in episodes])
     is_scaled = tuple(index not in profile.gripper_indices for index in range(actions.shape[1]))
     states = np.concatenate([episode.states for episode in episodes])
-    return Statistics(action=_bounds(actions, is_scaled), proprio=_bounds(states, None))
+    return Statistics(action=_bounds(actions, is_scaled, outlier_share), proprio=_bounds(states, None, outlier_share))
 
 
-def _bounds(rows: np.ndarray, mask: tuple[bool, ...] | None) -> Bounds:
-    low, high = np.quantile(rows.astype(np.float64), [0.01, 0.99], axis=0)
+def _bounds(rows: np.ndarray, mask: tuple[bool, ...] | None, outlier_share: float) -> Bounds:
+    low, high = np.quantile(rows.astype(np.float64), [outlier_share, 1 - outlier_share], axis=0)
     margin = np.maximum(MIN_SPAN - (high - low), 0) / 2
     return Bounds(q01=(low - margin).tolist(), q99=(high + margin).tolist(), mask=mask)

@@ -68,7 +68,7 @@ class Feed(Dataset):
         try:
             for rows in np.array_split(self._rows, -(-len(self._rows) // recipe.micro_batch_size)):
                 randoms = [np.random.default_rng([recipe.seed, _AUGMENTATION, step, row]) for row in rows.tolist()]
-                batches.append(samples.batch(indices[rows], randoms if recipe.augment else None))
+                batches.append(samples.batch(indices[rows], randoms, recipe.augment))
         except InputError as error:
             return error
         return StepData(batches, samples.totals(indices))

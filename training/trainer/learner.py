@@ -15,11 +15,9 @@ from training.trainer.feed import StepData
 from training.trainer.losses import Totals
 from training.trainer.machine import training_device
 from training.trainer.objective import LOSS_NAMES, Objective, Outputs
+from training.trainer.optimiser import ALIGNMENT, MOMENTS, ShardedAdamW
 from training.trainer.recipe import Recipe
 from training.trainer.samples import Batch
-
-_ALIGNMENT = 64  # values; fast kernels want each weight to start at a round address
-_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def learning_rate(recipe: Recipe, step: int) -> float:
@@ -27,6 +25,14 @@ def learning_rate(recipe: Recipe, step: int) -> float:
     warmed = min((step + 1) / (recipe.warmup_steps + 1), 1)
     decayed = (1 + math.cos(math.pi * step / recipe.steps)) / 2 if recipe.schedule == "cosine" else 1
     return recipe.learning_rate * warmed * decayed
+
+
+def _peak_rate(recipe: Recipe, parameter: str) -> float:
+    if parameter.startswith("head."):
+        return recipe.head_learning_rate or recipe.learning_rate
+    if parameter.startswith(("backbone.action_queries.", "proprio_projector.", "align_projector.")):
+        return recipe.projector_learning_rate or recipe.learning_rate
+    return recipe.learning_rate
 
 
 class Learner:
@@ -41,18 +47,20 @@ class Learner:
         self._recipe, self._accelerator = recipe, accelerator
         self.parameters = stored_parameters(objective.model)
         self.trained = {name: parameter for name, parameter in self.parameters.items() if parameter.requires_grad}
-        sizes = [each.numel() + -each.numel() % _ALIGNMENT for each in self.trained.values()]
+        sizes = [each.numel() + -each.numel() % ALIGNMENT for each in self.trained.values()]
         *self._starts, size = accumulate(sizes, initial=0)
         self._vector, self._gradient = (torch.zeros(size, device=self.device) for _ in range(2))
-        self._vector.grad = self._gradient
         gradients = self._views(self._gradient)
         for name, view in self._views(self._vector).items():
             self.trained[name].data, self.trained[name].grad = view.copy_(self.trained[name].data), gradients[name]
-        self._optimiser = torch.optim.AdamW([self._vector], weight_decay=recipe.weight_decay, fused=True)
+        rates = [_peak_rate(recipe, name) for name in self.trained]
+        self._optimiser = ShardedAdamW(
+            self._vector, self._gradient, dict(zip(self._starts, rates, strict=True)), recipe.weight_decay, accelerator
+        )
         self._weights = torch.tensor([float(recipe.loss_weights.get(name, 0)) for name in LOSS_NAMES]).to(self.device)
         # Python takes twice as long to launch a pass's 12,000 kernels as an H100 takes to run them.
         self._graphed = None
-        if is_tuned and self.device.type == "cuda":
+        if is_tuned and self.device.type == "cuda" and objective.model.backbone.is_capturable:
             self._graphed = Graphed(self._add_gradient, self.device, CudaCapture(self.device))
 
     def _views(self, vector: Tensor) -> dict[str, Tensor]:
@@ -90,8 +98,7 @@ class Learner:
         if all(map(math.isfinite, values)):
             if gradient_norm > (limit := recipe.max_gradient_norm or math.inf):
                 self._gradient *= limit / gradient_norm
-            self._optimiser.param_groups[0]["lr"] = rate
-            self._optimiser.step()
+            self._optimiser.step(rate / recipe.learning_rate)
         used = {name: value for name, value in zip(LOSS_NAMES, each, strict=True) if name in recipe.loss_weights}
         return {"loss": total, **used, "gradient_norm": gradient_norm, "learning_rate": rate}
 
@@ -102,11 +109,13 @@ class Learner:
             return self.objective.eval()(batch.to(self.device), totals, with_teacher)
 
     def optimiser_state(self) -> dict[str, Tensor]:
-        state = self._optimiser.state[self._vector]
-        return {f"{name}.{key}": view for key in _MOMENTS for name, view in self._views(state[key]).items()}
+        """Every process must call it, and the main one gets all of it."""
+        moments = self._optimiser.gathered_moments()
+        return {f"{name}.{key}": view for key in moments for name, view in self._views(moments[key]).items()}
 
     def load_optimiser_state(self, tensors: dict[str, Tensor], step: int) -> None:
-        state = {key: torch.zeros_like(self._vector) for key in _MOMENTS}
-        self._optimiser.state[self._vector] = state | {"step": torch.tensor(float(step), device=self.device)}
-        for name, view in self.optimiser_state().items():
-            view.copy_(tensors[name])
+        moments = {key: torch.zeros(len(self._vector)) for key in MOMENTS}
+        for key, vector in moments.items():
+            for name, view in self._views(vector).items():
+                view.copy_(tensors[f"{name}.{key}"])
+        self._optimiser.load(moments, step)

@@ -28,12 +28,12 @@ class Outputs(NamedTuple):
 
 def direction_word_ids(student: Checkpoint) -> list[int]:
     words = student.direction.words if student.direction else ()
-    if split := [word for word in words if len(student.tokenizer.encode(word)) != 1]:
+    if split := [word for word in words if len(student.tokenizer.encode_answer(word)) != 1]:
         raise CheckpointError(
             f"The align loss needs each direction to be one token, but this tokenizer splits {', '.join(split)}. "
             "Start from another model, or use --method anchor."
         )
-    return [student.tokenizer.encode(word)[0] for word in words]
+    return [student.tokenizer.encode_answer(word)[0] for word in words]
 
 
 class Objective(nn.Module):
@@ -49,11 +49,11 @@ class Objective(nn.Module):
         self.model.requires_grad_(True)
         backbone.requires_grad_(recipe.tune == "all" and recipe.method != "frozen")
         self._adapters = add_adapters(backbone, recipe.lora_rank, recipe.lora_alpha) if recipe.has_adapters else []
-        backbone.get_submodule("action_queries").requires_grad_(True)
+        backbone.action_queries.requires_grad_(True)
         if teacher is not None:
             teacher.requires_grad_(False)
-        if recipe.start != SCRATCH:
-            backbone.get_submodule("language.embed_tokens").requires_grad_(False)  # it is the output layer too
+        for table in backbone.token_tables() if recipe.start != SCRATCH else []:
+            table.requires_grad_(False)  # the align loss speaks through the frozen output layer
         for module in self.modules():
             for parameter in module.parameters(recurse=False):
                 # Trained weights stay in float32, where a small step is not rounded away.
@@ -80,7 +80,11 @@ class Objective(nn.Module):
         with torch.autocast(batch.state.device.type, self._dtype, self._dtype != torch.float32, cache_enabled=False):
             taught = self._teacher_states(batch) if with_teacher else None
             states = self.model.backbone(batch.frames, batch.prompt_ids, batch.prompt_lengths)
-            actions = self.model.actions(states, batch.state)
+            errors = self.model.head.errors(
+                states, self.model.state_token(states, batch.state), batch.actions, batch.noise
+            )
+            # A head with a loss of its own makes actions only for validation.
+            actions = self.model.actions(states, batch.state) if errors is None or not self.training else batch.actions
             if taught is not None:
                 anchor = self._anchor_loss(states, taught, totals)
             if len(self.word_ids):
@@ -91,7 +95,8 @@ class Objective(nn.Module):
                 recall = recall_loss(self.model.backbone, states, batch.telling_ids, totals)
             if "goal" in self._losses:
                 goal = goal_loss(states, batch.goals, totals)
-        losses = torch.stack([action_loss(actions, batch.actions, totals), anchor, align, recall, goal])
+        action = action_loss(actions, batch.actions, totals) if errors is None else errors.sum() / totals.samples
+        losses = torch.stack([action, anchor, align, recall, goal])
         return Outputs(losses, actions.detach(), word_logits)
 
     @torch.no_grad()

@@ -50,6 +50,19 @@ class SmallModel(_Settings):
         return self
 
 
+class FlowHeadSizes(_Settings):
+    width: Count = Field(default=768, le=8192)
+    depth: Count = Field(default=16, le=64)
+    heads: Count = 12
+    steps: Count = Field(default=4, le=100)
+
+    @model_validator(mode="after")
+    def _divides_evenly(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
+
+
 class Recipe(_Settings):
     format_version: Literal[1]
     name: Name
@@ -59,10 +72,13 @@ class Recipe(_Settings):
     opening_weight: Positive = Field(default=1, le=1000)
     chunk_steps: Count = Field(default=8, le=1024)
     augment: bool = True
+    outlier_share: Weight = Field(default=0.01, le=0.1)
 
     start: Name = BASE
     base: Name | None = None  # None is the Prismatic VLM, or whichever the start was trained from
     model: SmallModel | None = None
+    image_px: Count | None = Field(default=None, le=1024)  # None is the start's own
+    flow: FlowHeadSizes | None = None  # None is the start's own head, or else the L1 head
     method: Literal["anchor_align", "anchor", "align", "cloning", "frozen"] = "anchor_align"
     anchor_weight: Weight = 0.1
     align_weight: Weight = 0.02
@@ -77,6 +93,8 @@ class Recipe(_Settings):
     steps: Count
     batch_size: Count = Field(default=32, le=65536)
     learning_rate: Positive = 2e-4
+    head_learning_rate: Positive | None = None
+    projector_learning_rate: Positive | None = None
     schedule: Literal["constant", "cosine"] = "constant"
     warmup_steps: Whole = 0
     weight_decay: Weight = 0.01

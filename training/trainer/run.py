@@ -49,7 +49,7 @@ def train(recipe: Recipe, out: Path) -> Path:
             stack.enter_context(claimed(out))
         accelerator.wait_for_everyone()
         resumed = resumed_record(out, recipe)
-        corpus = read_corpus(recipe.data, recipe.chunk_steps)
+        corpus = read_corpus(recipe.data, recipe.chunk_steps, recipe.outlier_share)
         if len(set(gather_object([(resumed and resumed[1]["step"], corpus.fingerprint)]))) > 1:
             raise InputError(
                 "The processes see other checkpoints or data. Put --out where all nodes share it, and check --data."
@@ -201,8 +201,10 @@ class Run:
         """Only weights that still give a finite loss are saved, so the newest checkpoint is always a good one."""
         if self._any(not self._learner.evaluate(good.batches[0], good.totals, False).losses.isfinite().all()):
             return False
-        if self._accelerator.is_main_process and self._step > self._saved_step:
-            save_step(self._out, self._step, self._student, self._adapters, self._learner)
+        if self._step > self._saved_step:
+            moments = self._learner.optimiser_state()  # all processes hand in their shares
+            if self._accelerator.is_main_process:
+                save_step(self._out, self._step, self._student, self._adapters, self._learner, moments)
         self._saved_step = self._step
         self._accelerator.wait_for_everyone()  # a launcher kills the rest when one process ends
         return True

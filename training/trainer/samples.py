@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     directions: Tensor  # indices into the direction words, or NO_DIRECTION
     telling_ids: Tensor  # the prompt, with NO_TOKEN for each token that all prompts have
     goals: Tensor  # the normalised state in which a gripper next opens or closes, or else the episode's last
+    noise: Tensor  # (batch, as many standard normal numbers as the head's loss takes)
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
@@ -41,6 +42,7 @@ class Samples:
         config, statistics = checkpoint.model.config, checkpoint.statistics
         self._episodes, self._cameras = episodes, checkpoint.cameras
         self._image_px, self._chunk_steps, self._statistics = config.image_px, config.chunk_steps, statistics
+        self._noise_size = checkpoint.model.head.noise_size
         counts = [len(episode) - config.chunk_steps + 1 for episode in episodes]
         self.episode_of = np.repeat(np.arange(len(episodes)), counts)
         self.step_of = np.concatenate([np.arange(count) for count in counts])
@@ -69,10 +71,11 @@ class Samples:
         labels = np.count_nonzero(self.directions[indices] != NO_DIRECTION)
         return Totals(len(indices), int(self._prompt_lengths[indices].sum()), max(int(labels), 1))
 
-    def batch(self, indices: np.ndarray, randoms: Sequence[np.random.Generator] | None = None) -> Batch:
-        """Each of `randoms` draws one sample's augmentation. Without them, frames are as a policy sees them."""
+    def batch(self, indices: np.ndarray, randoms: Sequence[np.random.Generator] = (), augment: bool = False) -> Batch:
+        """Each of `randoms` draws one sample's augmentation and noise. Without them, a sample is always the same."""
+        randoms = randoms or list(map(np.random.default_rng, indices))
         places = [(self._episodes[int(self.episode_of[index])], int(self.step_of[index])) for index in indices.tolist()]
-        frames = [self._frames(*place, randoms[row] if randoms else None) for row, place in enumerate(places)]
+        frames = [self._frames(*place, randoms[row] if augment else None) for row, place in enumerate(places)]
         states = np.array([episode.states[step] for episode, step in places])
         chunks = np.array([episode.actions[step : step + self._chunk_steps] for episode, step in places])
         arrays = (
@@ -84,6 +87,7 @@ class Samples:
             self.directions[indices],
             self._telling_ids[self.episode_of[indices]],
             self._statistics.proprio.normalise(self._goals[indices]).astype(np.float32),
+            np.array([random.standard_normal(self._noise_size, np.float32) for random in randoms]),
         )
         return Batch(*map(torch.from_numpy, arrays))
 

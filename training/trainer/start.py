@@ -10,25 +10,27 @@ from torch import Tensor
 from anchor_align_ros.errors import CheckpointError, InputError
 from anchor_align_ros.model.base_vlm import PRISMATIC_REPOSITORY, find_prismatic, load_prismatic
 from anchor_align_ros.model.checkpoint import Checkpoint, DirectionConvention
-from anchor_align_ros.model.config import ModelConfig
+from anchor_align_ros.model.config import FlowConfig, ModelConfig
 from anchor_align_ros.model.interfaces import Backbone
 from anchor_align_ros.model.loading import ALL_FILES, checkpoint_folder, is_own_layout, load_checkpoint
 from anchor_align_ros.model.own_layout import Adapters, load_unmerged, read_description
 from anchor_align_ros.model.statistics import statistics_keys
-from anchor_align_ros.model.tokenizer import ChatTokenizer
+from anchor_align_ros.model.tokenizer import PromptTokenizer
+from anchor_align_ros.model.transformers_base import VLM_FILES, is_transformers_vlm, load_transformers_vlm
 from anchor_align_ros.model.vla import AnchorAlignModel
 from training.directions import DIRECTION_WORDS
 from training.trainer.corpus import Corpus
 from training.trainer.recipe import BASE, SCRATCH, Recipe
 from training.trainer.scratch import initialise, small_model
 
+_START_FILES = (*ALL_FILES, *VLM_FILES)
 DIRECTION = DirectionConvention(words=DIRECTION_WORDS, labels="real_motion", read_out="last_prompt_token")
 
 
 @dataclass(frozen=True)
 class Start:
     config: ModelConfig
-    tokenizer: ChatTokenizer
+    tokenizer: PromptTokenizer
     tensors: dict[str, Tensor]  # whatever they lack starts afresh
     base: str | None  # the VLM that it descends from
     is_base: bool = False  # whether the backbone under `factors` is still that VLM's
@@ -40,12 +42,11 @@ def open_start(recipe: Recipe, corpus: Corpus) -> Start:
         assert recipe.model is not None
         return Start(*small_model(recipe.model, corpus), tensors={}, base=None)
     if recipe.start == BASE:
-        return _open_base(recipe.base or PRISMATIC_REPOSITORY)
-    if find_prismatic(recipe.start):
+        return _open_base(recipe.base or PRISMATIC_REPOSITORY, recipe.image_px)
+    if find_prismatic(recipe.start) or is_transformers_vlm(folder := checkpoint_folder(recipe.start, _START_FILES)):
         if recipe.base not in (None, recipe.start):
             raise InputError(f"The start {recipe.start} is a base VLM itself. Leave out the setting base.")
-        return _open_base(recipe.start)
-    folder = checkpoint_folder(recipe.start, ALL_FILES)
+        return _open_base(recipe.start, recipe.image_px)
     # Going on with its adapters keeps the base under them, so no second copy is needed.
     if recipe.has_adapters and recipe.anchor_to == "base" and recipe.base is None and is_own_layout(folder):
         wanted = Adapters(rank=recipe.lora_rank, alpha=recipe.lora_alpha, on_base=True)
@@ -70,13 +71,13 @@ def _from_checkpoint(checkpoint: Checkpoint) -> Start:
     return Start(checkpoint.model.config, checkpoint.tokenizer, checkpoint.model.state_dict(), base)
 
 
-def _open_base(name: str) -> Start:
-    """A Prismatic VLM, or the backbone of any checkpoint."""
+def _open_base(name: str, image_px: int | None) -> Start:
+    """A Prismatic VLM, one from transformers, or the backbone of any checkpoint."""
     recorded = str(Path(name).expanduser().resolve()) if Path(name).expanduser().is_dir() else name
-    if path := find_prismatic(name):
-        vlm = load_prismatic(path)
+    if (path := find_prismatic(name)) or is_transformers_vlm(folder := checkpoint_folder(name, _START_FILES)):
+        vlm = load_prismatic(path) if path else load_transformers_vlm(folder, image_px)
         return Start(vlm.config, vlm.tokenizer, vlm.tensors, recorded, is_base=True)
-    start = _from_checkpoint(_load_weights(checkpoint_folder(name)))
+    start = _from_checkpoint(_load_weights(folder))
     backbone = {key: tensor for key, tensor in start.tensors.items() if key.startswith("backbone.")}
     return replace(start, tensors=backbone, base=recorded, is_base=True)
 
@@ -84,6 +85,8 @@ def _open_base(name: str) -> Start:
 def make_student(start: Start, recipe: Recipe, corpus: Corpus, say: Callable[[str], None]) -> Checkpoint:
     """Sized for the data, whose own statistics replace any that the start had."""
     profile = corpus.profile
+    if recipe.image_px not in (None, start.config.image_px):
+        raise InputError(f"{recipe.start} takes images of {start.config.image_px} px only. Leave out image_px.")
     config = replace(
         start.config,
         cameras=len(profile.cameras),
@@ -91,11 +94,16 @@ def make_student(start: Start, recipe: Recipe, corpus: Corpus, say: Callable[[st
         action_size=len(profile.action.channels),
         state_size=len(profile.state.channels),
         align_projector=recipe.aligns,
+        flow=FlowConfig(**recipe.flow.model_dump()) if recipe.flow else start.config.flow,
     )
+    tensors = start.tensors
+    if _head_sizes(config) != _head_sizes(start.config) and any(name.startswith("head.") for name in tensors):
+        say("The head is not the start's, so it starts afresh.")
+        tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith("head.")}
     torch.manual_seed(recipe.seed)
     model = AnchorAlignModel(config, AnchorAlignModel.without_weights(config).backbone if start.tensors else None)
     wanted = model.state_dict()
-    layer_of = {name: name.rpartition(".")[0] for name in wanted if name in start.tensors}
+    layer_of = {name: name.rpartition(".")[0] for name in wanted if name in tensors}
     if misfits := {layer for name, layer in layer_of.items() if start.tensors[name].shape != wanted[name].shape}:
         say(f"The data's state or action size is not the start's, so these start afresh: {', '.join(sorted(misfits))}.")
     kept = {name: start.tensors[name] for name, layer in layer_of.items() if layer not in misfits}
@@ -104,6 +112,10 @@ def make_student(start: Start, recipe: Recipe, corpus: Corpus, say: Callable[[st
         initialise(model)
     direction = DIRECTION if recipe.aligns else None
     return Checkpoint(model, start.tokenizer, corpus.statistics, corpus.name, profile, direction)
+
+
+def _head_sizes(config: ModelConfig) -> tuple[int, ...] | None:
+    return (config.flow.width, config.flow.depth, config.flow.heads, config.chunk_steps) if config.flow else None
 
 
 def teacher_of(start: Start, recipe: Recipe) -> str | None:
@@ -119,7 +131,7 @@ def load_teacher(teacher: str, start: Start, recipe: Recipe, corpus: Corpus) -> 
     """A copy of its own, for a student that does not hold it."""
     if teacher == "base" and start.base is None:
         raise InputError(f"{recipe.start} was trained from scratch, so it has no base. Add --set anchor_to=start.")
-    source = _open_base(start.base or "") if teacher == "base" else open_start(recipe, corpus)
+    source = _open_base(start.base or "", start.config.image_px) if teacher == "base" else open_start(recipe, corpus)
     sizes = ("towers", "language", "image_px")
     if any(getattr(source.config, size) != getattr(start.config, size) for size in sizes):
         raise CheckpointError(
