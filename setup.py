@@ -94,6 +94,7 @@ setup(
             "inspect = training.cli:inspect",
             "train = training.trainer.cli:train",
             "export = training.trainer.cli:export",
+            "diagnose = training.diagnosis.cli:diagnose",
             "report = sim_bridge.cli:report",
             "compare = sim_bridge.cli:compare",
             f"serve = {NAME}.inference.cli:serve",

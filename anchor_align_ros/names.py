@@ -3,6 +3,7 @@
 POLICY_NODE = "policy"
 ARM_NODE = "arm"
 HEARTBEAT_TOPIC = f"{POLICY_NODE}/heartbeat"
+DIRECTION_TOPIC = f"{POLICY_NODE}/direction"
 STATUS_TOPIC = f"{ARM_NODE}/status"
 COMMAND_TOPIC = f"{ARM_NODE}/command"
 MARKERS_TOPIC = f"{ARM_NODE}/markers"

@@ -41,6 +41,7 @@ def evaluate(
     protocol: str = _option("protocol"),
     profile: str | None = _option("profile"),
     latency_ms: float | None = _option("latency_ms"),
+    save_rollouts: bool = _option("save_rollouts"),
     via: Annotated[Via, typer.Option(help="Reach the policy through ROS nodes, or call it directly.")] = Via.ROS,
     workers: int | None = _option("workers"),
     batch_size: Annotated[int, typer.Option(min=1, help="With --via direct: the most queries in one batch.")] = 32,

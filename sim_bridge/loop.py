@@ -18,7 +18,6 @@ from sim_bridge.progress import EvalProgress
 from sim_bridge.results import ResultsFolder
 from sim_bridge.simulators.episode import Query
 from sim_bridge.simulators.worker import FINISHED, QUERY, READY
-from sim_bridge.video import Images
 
 _MAX_DEFAULT_WORKERS = 8  # a LIBERO worker takes 2 GB
 _START_TIMEOUT_S = 3600  # a first start may download assets, or draw CALVIN's chains
@@ -59,7 +58,7 @@ def _workers(plan: Plan) -> Iterator[tuple[Callable[[], Worker], int]]:
 class _Lane:
     worker: Worker
     job: Job | None = None  # None while its simulator starts
-    frames: dict[int, Images] = field(default_factory=dict)
+    turns: list[tuple[Query, np.ndarray]] = field(default_factory=list)  # each with its chunk
 
 
 class Loop:
@@ -83,6 +82,7 @@ class Loop:
                 if not np.isfinite(chunk).all():
                     raise InputError("The policy sent NaN or infinite actions. Check its checkpoint.")
                 self._send(lane, chunk)
+                lane.turns.append((asking[lane], chunk))
                 self._progress.show_step(cast(Job, lane.job), asking[lane].step)
 
     def close(self) -> None:
@@ -101,13 +101,11 @@ class Loop:
         elif lane.job is None:
             raise AnchorAlignError(content["cause"])
         elif kind == QUERY:
-            query = Query(*content)
-            lane.frames[query.step] = query.images
-            return query
-        ended, frames = lane.job, lane.frames
+            return Query(*content)
+        ended, turns = lane.job, lane.turns
         self._next_job(lane)  # first, so that it plays while the last is saved
         if ended and kind == FINISHED:
-            self._results.add(ended, content, frames)
+            self._results.add(ended, content, turns)
             self._progress.end_episode(ended, content)
         elif ended:
             self._results.add_missing(ended, **content)
@@ -116,7 +114,7 @@ class Loop:
 
     def _next_job(self, lane: _Lane) -> None:
         plan, loaded = self._plan, [each.job.task if each.job else None for each in self._lanes]
-        lane.job, lane.frames = self._jobs.take(lane.job.task if lane.job else None, loaded), {}
+        lane.job, lane.turns = self._jobs.take(lane.job.task if lane.job else None, loaded), []
         if lane.job is None:
             self._drop(lane)
             return

@@ -39,6 +39,7 @@ class EvalOptions(Options):
     latency_ms: float | None = Field(
         default=None, ge=0, le=10_000, description="For a tabletop: how late each chunk comes. Default: 0."
     )
+    save_rollouts: bool = Field(default=False, description="Keep what the policy saw and did, for `diagnose`.")
     workers: int | None = Field(
         default=None, gt=0, le=4096, description="Simulators at once. Default: half the cores, at most 8."
     )

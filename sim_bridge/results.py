@@ -2,20 +2,26 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from anchor_align_ros.durable import replacing
 from anchor_align_ros.episode_log import FORMAT_VERSION, EpisodeLog, read_episodes
 from anchor_align_ros.errors import InputError
+from anchor_align_ros.observation.pixels import encode_jpeg
+from anchor_align_ros.recording.rollouts import ROLLOUTS_FOLDER, Rollout, Turn
+from anchor_align_ros.robot.profile import Profile
 from sim_bridge.files import SETTINGS_FILE, SUMMARY_FILE, read_versioned, write_json
 from sim_bridge.jobs import Job
 from sim_bridge.options import Plan
 from sim_bridge.reports.pages import write_reports
 from sim_bridge.reports.summary import headline, summarise
-from sim_bridge.video import Frames, write_video
+from sim_bridge.simulators.episode import Query
+from sim_bridge.video import write_video
 
 _FREE_ON_RESUME = {"checkpoint", "device"}  # the checkpoint may move, because its hash is compared
 _REPORT_PERIOD_S = 30
@@ -61,6 +67,20 @@ def _check_same(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any])
                 f"{folder} holds results with {key} = {str(before.get(key))[:70]}, and this run has {str(value)[:70]}. "
                 "Name another folder."
             )
+
+
+def _rollout_of(profile: Profile, outcome: Mapping[str, Any], turns: Sequence[tuple[Query, np.ndarray]]) -> Rollout:
+    stored = [
+        Turn(
+            step=query.step,
+            instruction=query.instruction,
+            jpegs={camera: encode_jpeg(image) for camera, image in query.images.items()},
+            readings=[query.channels[name] for name in profile.sensor_channels],
+            chunk=chunk.tolist(),
+        )
+        for query, chunk in turns
+    ]
+    return Rollout(format_version=1, profile=profile, success=outcome["success"], steps=outcome["steps"], turns=stored)
 
 
 class ResultsFolder:
@@ -115,8 +135,11 @@ class ResultsFolder:
             write_json(self._folder / SETTINGS_FILE, settings)
         self._settings = settings
 
-    def add(self, job: Job, rollout: Mapping[str, Any], frames: Frames) -> None:
-        video = f"videos/task{job.task:02d}_episode{job.episode:02d}_seed{job.seed}.mp4"
+    def add(self, job: Job, rollout: Mapping[str, Any], turns: Sequence[tuple[Query, np.ndarray]]) -> None:
+        name = f"task{job.task:02d}_episode{job.episode:02d}_seed{job.seed}"
+        if self._plan.options.save_rollouts and turns:
+            _rollout_of(self._plan.profile, rollout, turns).write(self._folder / ROLLOUTS_FOLDER / f"{name}.json")
+        video, frames = f"videos/{name}.mp4", {query.step: query.images for query, _ in turns}
         with replacing(self._folder / video) as draft:
             write_video(draft, frames, rollout["steps"], self._plan.profile.rate_hz)
         record = {**job._asdict(), "environment_seed": self._plan.environment_seed(job), **rollout, "video": video}

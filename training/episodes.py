@@ -60,6 +60,10 @@ class Episode:
     def __len__(self) -> int:
         return len(self.actions)
 
+    def query(self, cameras: Sequence[str], step: int) -> tuple[dict[str, np.ndarray], np.ndarray, str]:
+        """The arguments of a policy's `predict`."""
+        return {camera: self.images[camera][step] for camera in cameras}, self.states[step], self.instruction
+
     def at_steps(self, steps: np.ndarray) -> "Episode":
         images = {
             camera: replace(frames, places=[frames.places[step] for step in steps])

@@ -13,6 +13,7 @@ from anchor_align_ros.plugins import load_plugin
 from anchor_align_ros.robot.profile import Profile, RobotProfile
 
 if TYPE_CHECKING:
+    from anchor_align_ros.inference.monitor import DirectionMonitor
     from anchor_align_ros.inference.policy import Policy
     from anchor_align_ros.inference.serving.client import RemotePolicy
 
@@ -70,10 +71,15 @@ def _connect(options: PolicyOptions, benchmark: str | None) -> "RemotePolicy":
 
 
 def open_policy(
-    options: PolicyOptions, profile: Profile, benchmark: str | None = None, is_simulated: bool = False
+    options: PolicyOptions,
+    profile: Profile,
+    benchmark: str | None = None,
+    is_simulated: bool = False,
+    monitor: "DirectionMonitor | None" = None,
 ) -> ChunkPolicy:
     """Loads or connects to a policy, and refuses one that was trained for another meaning than `profile`'s."""
     policy: ChunkPolicy
+    scene = None
     if options.checkpoint == EXPERT:
         model = profile.robot.model if isinstance(profile, RobotProfile) else None
         if model is None and isinstance(profile, RobotProfile):
@@ -91,9 +97,10 @@ def open_policy(
             policy.details.pop(VERDICT, None)  # or measuring would keep an evaluation from resuming
         else:
             check_fit_for_robot(policy.details)
+        policy, scene = monitor.watching(trained) if monitor else trained, trained.scene
     policy.details["checkpoint"] = options.checkpoint
     if isinstance(profile, RobotProfile):
         from anchor_align_ros.inference.robot_policy import RobotPolicy  # SciPy would slow `--help`
 
-        return RobotPolicy(policy, profile, action_source)
+        return RobotPolicy(policy, profile, action_source, scene)
     return policy

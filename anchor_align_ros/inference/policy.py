@@ -1,5 +1,6 @@
 """A trained policy: images, state and an instruction in, a chunk of actions out."""
 
+import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +16,9 @@ from anchor_align_ros.inference.hardware import choose_device, choose_dtype
 from anchor_align_ros.inference.inputs import InputEncoder, ModelInput
 from anchor_align_ros.inference.int8_linear import scheme_name
 from anchor_align_ros.inference.options import Precision
-from anchor_align_ros.inference.queries import FrameStorage, Query
+from anchor_align_ros.inference.queries import Answer, FrameStorage, Query
 from anchor_align_ros.inference.runners import plain_runner, tuned_runner
+from anchor_align_ros.inference.words import append_word_logits
 from anchor_align_ros.model.checkpoint import Checkpoint
 from anchor_align_ros.model.loading import checkpoint_folder, load_checkpoint
 from anchor_align_ros.workers import core_count
@@ -32,7 +34,7 @@ class Policy:
         dtype = choose_dtype(precision, device)
         self.config = checkpoint.model.config
         self.cameras = checkpoint.cameras
-        self.profile = checkpoint.profile
+        self.profile, self.scene = checkpoint.profile, checkpoint.scene
         self.statistics = checkpoint.statistics
         self.details = {
             "device": str(device),
@@ -51,6 +53,7 @@ class Policy:
         self._exact = partial(torch.autocast, device.type, enabled=False)
         make_runner = plain_runner if plain else partial(tuned_runner, compiled=compiled, int8=precision == "int8")
         with self._exact():
+            append_word_logits(checkpoint)
             self._run = make_runner(checkpoint.model, device, dtype)
         self._one_query = threading.Lock()  # a CUDA graph has one set of input buffers
 
@@ -96,17 +99,32 @@ class Policy:
 
         A CPU runs each alone. A GPU runs them together, so its batch-mates can change a query's rounding.
         """
-        return self.run(self.encode(queries))
+        chunks = [answer.actions for answer in self.run(self.encode(queries))]
+        return np.reshape(chunks, (-1, self.config.chunk_steps, self.config.action_size))
 
-    def run(self, inputs: Sequence[ModelInput]) -> np.ndarray:
-        """The second half of `predict_batch`, after `encode`. No query's fault can fail it."""
+    def answer(self, images: Mapping[str, ArrayLike], state: ArrayLike, instruction: str) -> Answer:
+        """`predict`'s actions, with the direction that the model names in the same pass."""
+        return self.run(self.encode([(images, state, instruction)]))[0]
+
+    def run(self, inputs: Sequence[ModelInput]) -> list[Answer]:
+        """What follows `encode`. No query's fault can fail it."""
         if not inputs:
-            return np.empty((0, self.config.chunk_steps, self.config.action_size))
+            return []
+        shape = self.config.chunk_steps, self.config.action_size
         with self._one_query, self._exact():
-            normalised = self._run(inputs).astype(np.float64)
+            normalised, logits = np.hsplit(self._run(inputs).astype(np.float64), [math.prod(shape)])
         if not np.isfinite(normalised).all():
             raise CheckpointError(
                 "The model gave NaN or infinite actions for finite input, so its weights are damaged or its "
                 "training diverged. Download it again, or use an earlier checkpoint."
             )
-        return self.statistics.action.denormalise(normalised)
+        chunks = self.statistics.action.denormalise(normalised.reshape(-1, *shape))
+        return list(map(Answer, chunks, map(_probabilities, logits)))
+
+
+def _probabilities(logits: np.ndarray) -> np.ndarray | None:
+    """Actions do not depend on the words, so damaged ones are only left out."""
+    if not len(logits) or not np.isfinite(logits).all():
+        return None
+    weights = np.exp(logits - logits.max())
+    return weights / weights.sum()

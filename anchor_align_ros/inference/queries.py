@@ -19,6 +19,12 @@ Query = tuple[Mapping[str, ArrayLike], ArrayLike, str]  # images by camera, the 
 
 
 @dataclass(frozen=True)
+class Answer:
+    actions: np.ndarray  # (chunk steps, action size), in the dataset's units
+    direction_probabilities: np.ndarray | None  # of its words for +x, -x, +y, -y, +z and -z, if it has learnt them
+
+
+@dataclass(frozen=True)
 class FrameStorage:
     model_px: int
     stored_px: int | None = None  # the size of the training frames, if it is known

@@ -8,6 +8,7 @@ import numpy as np
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.chunk_policy import ChunkPolicy, Query, predict_all
 from anchor_align_ros.names import COMMAND_PREFIX
+from anchor_align_ros.observation.scene import Scene
 from anchor_align_ros.robot.action_space import ActionSpace, ArmState
 from anchor_align_ros.robot.profile import RobotProfile
 
@@ -21,7 +22,8 @@ def command_readings(arms: ActionSpace, commanded: ArmState) -> dict[str, float]
 class RobotPolicy:
     """Deltas that were learnt from commands accumulate from the commanded pose, and others from the measured one."""
 
-    def __init__(self, policy: ChunkPolicy, profile: RobotProfile, action_source: str):
+    def __init__(self, policy: ChunkPolicy, profile: RobotProfile, action_source: str, scene: Scene | None = None):
+        self.scene = scene  # what its training began with
         self._policy, self._arms = policy, ActionSpace(profile)
         self._sizes = np.cumsum([len(profile.sensor_channels), len(policy.extra_channels)])
         self.model_s = 0.0  # the wrapped policy's share of the last query

@@ -18,6 +18,7 @@ from anchor_align_ros.inference.streams import Overlapped
 from anchor_align_ros.model.blocks import compile_blocks
 from anchor_align_ros.model.bridge_head import BridgeBlock, BridgeHead
 from anchor_align_ros.model.config import ModelConfig
+from anchor_align_ros.model.interfaces import Backbone
 from anchor_align_ros.model.qwen import QwenLayer
 from anchor_align_ros.model.vla import AnchorAlignModel
 
@@ -27,13 +28,13 @@ MAX_GPU_BATCH = 32
 _KEPT_FRAME_GRAPHS = 16
 _CPU = torch.device("cpu")
 
-Runner = Callable[[Sequence[ModelInput]], np.ndarray]  # gives normalised actions, (queries, chunk steps, action size)
+Runner = Callable[[Sequence[ModelInput]], np.ndarray]  # gives the model's output for each query
 Resample = Callable[[Tensor], Tensor]
 
 
 def plain_runner(model: AnchorAlignModel, device: torch.device, dtype: torch.dtype) -> Runner:
     """The model as it is written: the baseline for benchmarks and tests."""
-    _place(model.eval(), device, dtype)
+    place(model.eval(), device, dtype)
     return partial(_run_eagerly, model, device, 1, 1)
 
 
@@ -43,10 +44,10 @@ def tuned_runner(
     for layer in [module for module in model.eval().modules() if isinstance(module, QwenLayer)]:
         _join_projections(layer)
     if isinstance(model.head, BridgeHead):
-        _place(model.head.start, _CPU, torch.float32)
+        place(model.head.start, _CPU, torch.float32)
         model.head.add_module("start", _Constant(model.head.start()))
     if device.type == "cuda":
-        _place(model, device, dtype)
+        place(model, device, dtype)
         if compiled:
             compile_blocks(model)
         if not model.backbone.is_capturable:
@@ -59,7 +60,7 @@ def tuned_runner(
         pack_linears(model, dtype)
     else:
         widen_linears(model)
-    _place(model, device, dtype)
+    place(model, device, dtype)
     return partial(_run_eagerly, model, device, CPU_BUCKET_TOKENS, 1)
 
 
@@ -89,10 +90,10 @@ class _Constant(nn.Module):
         return self.value
 
 
-def _place(model: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+def place(model: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     """Buffers keep float32. Token tables are never widened: the backbone casts the few rows it looks up."""
     model.requires_grad_(False)
-    tables = model.backbone.token_tables() if isinstance(model, AnchorAlignModel) else []
+    tables = [table for part in model.modules() if isinstance(part, Backbone) for table in part.token_tables()]
     for module in model.modules():
         if module not in tables:
             for parameter in module.parameters(recurse=False):

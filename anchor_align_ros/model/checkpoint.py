@@ -9,9 +9,11 @@ from torch import Tensor
 
 from anchor_align_ros.errors import CheckpointError
 from anchor_align_ros.model.config import ModelConfig
+from anchor_align_ros.model.files import read_json
 from anchor_align_ros.model.statistics import Statistics
 from anchor_align_ros.model.tokenizer import PromptTokenizer
 from anchor_align_ros.model.vla import AnchorAlignModel
+from anchor_align_ros.observation.scene import SCENE_FILE, Scene
 from anchor_align_ros.robot.profile import Profile
 
 WEIGHTS_FILE = "model.safetensors"
@@ -24,8 +26,12 @@ class DirectionConvention(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     words: tuple[str, str, str, str, str, str]  # for +x, -x, +y, -y, +z and -z in the profile's action frame
-    labels: Literal["real_motion"]
-    read_out: Literal["last_prompt_token"]
+    labels: Literal["real_motion", "normalised_actions"]
+    read_out: Literal["last_prompt_token", "second_to_last_prompt_token"]
+
+    @property
+    def positions_before_last(self) -> int:
+        return int(self.read_out == "second_to_last_prompt_token")
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,25 @@ class Checkpoint:
     profile: Profile | None  # None when nothing says what the actions mean
     direction: DirectionConvention | None = None
     training: dict[str, Any] | None = None  # the recipe, the data's fingerprint, the teacher and the step
+    scene: Scene | None = None
 
     @property
     def cameras(self) -> tuple[str, ...]:
         return camera_names(self.profile)
+
+    def direction_word_ids(self) -> list[int] | None:
+        """None unless it has a convention, each of whose words is one token."""
+        tokens = [self.tokenizer.encode_answer(word) for word in (self.direction.words if self.direction else ())]
+        return [each[0] for each in tokens] if {len(each) for each in tokens} == {1} else None
+
+
+def read_scene(folder: Path) -> Scene | None:
+    return read_json(folder / SCENE_FILE, Scene) if (folder / SCENE_FILE).exists() else None
+
+
+def write_scene(folder: Path, scene: Scene | None) -> None:
+    if scene:
+        (folder / SCENE_FILE).write_text(scene.model_dump_json() + "\n", encoding="utf-8")
 
 
 def camera_names(profile: Profile | None) -> tuple[str, ...]:

@@ -9,8 +9,9 @@ from anchor_align_ros.model.hub import find_checkpoint
 from anchor_align_ros.model.own_layout import DESCRIPTION_FILE, TRAINED_FILE, load_own
 from anchor_align_ros.model.released import load_released
 from anchor_align_ros.model.run_folders import DEMO, DEMO_FOLDER, RUN_FILE, saved_steps
+from anchor_align_ros.observation.scene import SCENE_FILE
 
-# All that actions need, as patterns for a download.
+# All that actions need, as patterns.
 NEEDED_FILES = (
     DESCRIPTION_FILE,
     TRAINED_FILE,
@@ -26,10 +27,10 @@ NEEDED_FILES = (
     "action_head*checkpoint*",
     "proprio_projector*checkpoint*",
 )
-ALL_FILES = (*NEEDED_FILES, "align_dir_proj*checkpoint*")
+ALL_FILES = (*NEEDED_FILES, "align_dir_proj*checkpoint*", SCENE_FILE)
 
 
-def checkpoint_folder(name: str | Path, files: tuple[str, ...] = NEEDED_FILES) -> Path:
+def checkpoint_folder(name: str | Path, files: tuple[str, ...] = ALL_FILES) -> Path:
     """A training run's folder stands for its newest checkpoint."""
     folder = DEMO_FOLDER if name == DEMO else find_checkpoint(name, files)
     if not (saved := saved_steps(folder)) and (folder / RUN_FILE).exists():

@@ -9,7 +9,15 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from anchor_align_ros.errors import CheckpointError
-from anchor_align_ros.model.checkpoint import WEIGHTS_FILE, Checkpoint, DirectionConvention, build_model, check_sizes
+from anchor_align_ros.model.checkpoint import (
+    WEIGHTS_FILE,
+    Checkpoint,
+    DirectionConvention,
+    build_model,
+    check_sizes,
+    read_scene,
+    write_scene,
+)
 from anchor_align_ros.model.config import ModelConfig
 from anchor_align_ros.model.files import read_json, read_safetensors
 from anchor_align_ros.model.statistics import read_statistics, write_statistics
@@ -75,7 +83,9 @@ def load_unmerged(
         tensors |= read_safetensors(folder / TRAINED_FILE)
     factors = _take_factors(tensors, about.adapters.rank, folder) if about.adapters else {}
     model = build_model(about.model, tensors, folder, DESCRIPTION_FILE)
-    checkpoint = Checkpoint(model, tokenizer, statistics, key, about.profile, about.direction, about.training)
+    checkpoint = Checkpoint(
+        model, tokenizer, statistics, key, about.profile, about.direction, about.training, read_scene(folder)
+    )
     return checkpoint, about.adapters, factors
 
 
@@ -104,6 +114,7 @@ def _take_factors(tensors: dict[str, Tensor], rank: int, folder: Path) -> dict[s
 def write_description(folder: Path, checkpoint: Checkpoint, adapters: Adapters | None = None) -> None:
     """Every file but the weights."""
     checkpoint.tokenizer.save(folder)
+    write_scene(folder, checkpoint.scene)
     write_statistics(folder, checkpoint.statistics_key, checkpoint.statistics)
     about = Description(
         format_version=1,

@@ -8,12 +8,20 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from anchor_align_ros.errors import CheckpointError
-from anchor_align_ros.model.checkpoint import Checkpoint, DirectionConvention, build_model, camera_names, check_sizes
+from anchor_align_ros.model.checkpoint import (
+    Checkpoint,
+    DirectionConvention,
+    build_model,
+    camera_names,
+    check_sizes,
+    read_scene,
+)
 from anchor_align_ros.model.config import DINOV2, SIGLIP, LanguageConfig, ModelConfig, Rgb, TowerConfig
 from anchor_align_ros.model.files import read_json
 from anchor_align_ros.model.released_weights import read_released_tensors, used_tensors
 from anchor_align_ros.model.statistics import read_statistics
 from anchor_align_ros.model.tokenizer import ChatTokenizer
+from anchor_align_ros.robot.directions import DIRECTION_WORDS
 from anchor_align_ros.robot.profile import StoredProfile
 from anchor_align_ros.robot.profile_files import load_profile
 
@@ -58,6 +66,12 @@ class _Preprocessor(BaseModel):
     tvf_normalize_params: tuple[_PixelScale, _PixelScale]
 
 
+_TRANSPOSED = ("right", "left", "forward", "backward", "up", "down")
+_RELEASED_WORDS = {f"libero_{suite}": _TRANSPOSED for suite in ("spatial", "object", "goal")} | {
+    "libero_10": DIRECTION_WORDS
+}
+
+
 class Supplement(BaseModel):
     """anchor_align.json: what the authors' layout has no place for."""
 
@@ -98,7 +112,15 @@ def load_released(folder: Path, statistics_key: str | None = None, benchmark: st
     )
     check_sizes(folder, config, statistics, profile)
     model = build_model(config, used_tensors(config, tensors), folder, "config.json")
-    return Checkpoint(model, tokenizer, statistics, key, profile, supplement.direction, supplement.training)
+    direction = supplement.direction or (_released_direction(key) if config.align_projector else None)
+    return Checkpoint(model, tokenizer, statistics, key, profile, direction, supplement.training, read_scene(folder))
+
+
+def _released_direction(statistics_key: str) -> DirectionConvention | None:
+    """The releases do not record it. They are read where the authors' own diagnostic reads them."""
+    if (words := _RELEASED_WORDS.get(statistics_key.removesuffix("_no_noops"))) is None:
+        return None
+    return DirectionConvention(words=words, labels="normalised_actions", read_out="second_to_last_prompt_token")
 
 
 def _towers(config: _Config, preprocessor: _Preprocessor) -> tuple[TowerConfig, ...]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from anchor_align_ros.errors import CheckpointError
-from anchor_align_ros.model.checkpoint import WEIGHTS_FILE, Checkpoint
+from anchor_align_ros.model.checkpoint import WEIGHTS_FILE, Checkpoint, write_scene
 from anchor_align_ros.model.config import DINOV2, SIGLIP, ModelConfig, TowerConfig
 from anchor_align_ros.model.files import write_safetensors
 from anchor_align_ros.model.released import SUPPLEMENT_FILE, TIMM_MODEL_IDS, Supplement
@@ -25,7 +25,8 @@ def check_exportable(checkpoint: Checkpoint) -> None:
     fixed = (config.image_px, config.head_heads, checkpoint.tokenizer.system_turn)
     if config.flow or kinds[:-2] != kinds[-2:] or fixed != (ModelConfig.image_px, ModelConfig.head_heads, SYSTEM_TURN):
         raise CheckpointError(
-            "The authors' code runs only DINOv2, SigLIP and Qwen at 224 px with an L1 head, and this model is another. "
+            "The authors' code runs only DINOv2, SigLIP and Qwen at 224 px with an L1 head. "
+            "This model has another backbone or head, or was built from scratch. "
             "Export it in our layout."
         )
 
@@ -41,6 +42,7 @@ def write_released(folder: Path, checkpoint: Checkpoint, tensors: dict[str, Tens
     write_safetensors(folder / WEIGHTS_FILE, tensors)
     assert isinstance(checkpoint.tokenizer, ChatTokenizer)
     checkpoint.tokenizer.save(folder)
+    write_scene(folder, checkpoint.scene)
     # Their CALVIN script looks for no dataset's own name.
     is_calvin = checkpoint.profile is not None and checkpoint.profile.name == "calvin"
     write_statistics(folder, "calvin" if is_calvin else checkpoint.statistics_key, checkpoint.statistics)

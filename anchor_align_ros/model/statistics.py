@@ -37,6 +37,10 @@ class Bounds(BaseModel):
     def denormalise(self, normalised: np.ndarray) -> np.ndarray:
         return np.where(self.mask or True, (normalised + 1) / 2 * self._span() + self.q01, normalised)
 
+    def unit(self) -> np.ndarray:
+        """What a normalised 1 is in each channel. Dividing by it compares actions without clipping them."""
+        return np.where(self.mask or True, self._span() / 2, 1)
+
     def _span(self) -> np.ndarray:
         return np.subtract(self.q99, self.q01) + 1e-8
 

@@ -16,6 +16,7 @@ from anchor_align_ros.errors import ArmFault, GraphError
 from anchor_align_ros.names import (
     ARM_NODE,
     ARM_SERVICES,
+    DIRECTION_TOPIC,
     HEARTBEAT_TOPIC,
     NEW_SCENE_SERVICE,
     POLICY_NODE,
@@ -41,6 +42,8 @@ class ArmClient:
         self._arm_heard_s = self._policy_heard_s = -_SILENCE_S
         node.create_subscription(DiagnosticStatus, STATUS_TOPIC, self._on_status, 10)
         node.create_subscription(DiagnosticStatus, HEARTBEAT_TOPIC, self._on_heartbeat, 1)
+        self.direction = ""  # what the policy last said and commanded
+        node.create_subscription(DiagnosticStatus, DIRECTION_TOPIC, self._on_direction, 1)
         self._triggers = {name: node.create_client(Trigger, f"{ARM_NODE}/{name}") for name in ARM_SERVICES}
         self._triggers["new_scene"] = node.create_client(Trigger, NEW_SCENE_SERVICE)
         self._set_parameters = node.create_client(SetParameters, f"{POLICY_NODE}/set_parameters")
@@ -57,6 +60,9 @@ class ArmClient:
 
     def _on_heartbeat(self, status: DiagnosticStatus) -> None:
         self.policy, self._policy_heard_s = facts_of(status) | {"state": status.message}, time.monotonic()
+
+    def _on_direction(self, status: DiagnosticStatus) -> None:
+        self.direction = status.message
 
     @property
     def mode(self) -> str:

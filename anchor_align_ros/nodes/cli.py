@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -81,6 +82,7 @@ def doctor(
     checkpoint: Annotated[str | None, typer.Option(help="Also check this checkpoint, and time it.")] = None,
     sim: Annotated[bool, typer.Option("--sim", help="Start the twin, and check that.")] = False,
     seconds: Annotated[float, typer.Option(min=1, max=60, help="How long to listen.")] = 2,
+    overlay: Annotated[str, typer.Option(help="Shows a camera whose view is not training's.")] = "runs/scene.png",
     device: str = _option("device"),
     precision: str = _option("precision"),
     compile: bool = _option("compile"),
@@ -94,7 +96,7 @@ def doctor(
     with needs_extra("ros-wheels"):
         from anchor_align_ros.nodes.doctor import examine
 
-    findings = examine(profile, policy, sim, seconds)
+    findings = examine(profile, policy, sim, seconds, Path(overlay).expanduser())
     is_fit = all(finding.level != "error" for finding in findings)
     if as_json:
         print(json.dumps({"ok": is_fit, "findings": list(map(asdict, findings))}, indent=2))

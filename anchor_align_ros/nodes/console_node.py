@@ -79,6 +79,7 @@ class Operator:
             "fault": arm.get("fault"),
             "warning": arm.get("warning"),
             "policy": client.policy_state,
+            "direction": client.direction,
             "instruction": client.policy.get("instruction") if self.draft is None else f"> {self.draft.text}_",
             "tool": "tools_m" in arm and f"{arm['tools_m']} m, gripper {arm['grippers']}",
             "trial": f"{float(arm.get('trial.duration_s', 0)):.1f} s, {chunks}",

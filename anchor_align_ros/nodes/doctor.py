@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from rclpy.node import Node
@@ -15,6 +17,7 @@ from anchor_align_ros.control.homing import StoredPoses
 from anchor_align_ros.errors import AnchorAlignError, GraphError
 from anchor_align_ros.inference.chunk_policy import open_policy
 from anchor_align_ros.inference.options import EXPERT, PolicyOptions
+from anchor_align_ros.inference.robot_policy import RobotPolicy
 from anchor_align_ros.names import POLICY_NODE
 from anchor_align_ros.nodes.examination import Examination
 from anchor_align_ros.nodes.process import ros_node
@@ -22,6 +25,7 @@ from anchor_align_ros.nodes.robot_graph import robot_graph
 from anchor_align_ros.nodes.robot_options import RobotOptions
 from anchor_align_ros.nodes.supervisor import started
 from anchor_align_ros.observation.checks import Finding
+from anchor_align_ros.observation.scene import Scene
 from anchor_align_ros.robot.action_space import ActionSpace
 from anchor_align_ros.robot.profile import RobotProfile
 from anchor_align_ros.robot.profile_files import load_robot_profile
@@ -29,7 +33,15 @@ from anchor_align_ros.robot.profile_files import load_robot_profile
 _TWIN_START_S = 60
 
 
-def examine(profile_name: str, policy: PolicyOptions | None, sim: bool, duration_s: float) -> list[Finding]:
+class LiveScene(NamedTuple):
+    images: dict[str, np.ndarray]
+    state: np.ndarray | None
+    overlay: Path  # where to show any difference
+
+
+def examine(
+    profile_name: str, policy: PolicyOptions | None, sim: bool, duration_s: float, overlay: Path
+) -> list[Finding]:
     try:
         profile = load_robot_profile(profile_name)
         StoredPoses(ActionSpace(profile))
@@ -47,7 +59,8 @@ def examine(profile_name: str, policy: PolicyOptions | None, sim: bool, duration
         examination.listen(duration_s)
         findings += [*examination.stream_findings(), *examination.arm_node_findings()]
         findings += [] if client.arm.get("sim") == "True" else examination.driver_findings()
-    return findings + list(checkpoint_findings(profile, policy, sim) if policy else ())
+        live = LiveScene(examination.newest_images(), examination.newest_state(), overlay)
+    return findings + list(checkpoint_findings(profile, policy, sim, live) if policy else ())
 
 
 def _start_twin(stack: ExitStack, profile_name: str) -> list[subprocess.Popen]:
@@ -58,7 +71,9 @@ def _start_twin(stack: ExitStack, profile_name: str) -> list[subprocess.Popen]:
     return stack.enter_context(started(graph, {}, stack.enter_context(tempfile.NamedTemporaryFile())))
 
 
-def checkpoint_findings(profile: RobotProfile, options: PolicyOptions, sim: bool = False) -> Iterator[Finding]:
+def checkpoint_findings(
+    profile: RobotProfile, options: PolicyOptions, sim: bool = False, live: LiveScene | None = None
+) -> Iterator[Finding]:
     images = {camera: np.zeros((480, 640, 3), np.uint8) for camera in profile.camera_names}
     try:
         policy = open_policy(options, profile, is_simulated=sim)
@@ -80,3 +95,14 @@ def checkpoint_findings(profile: RobotProfile, options: PolicyOptions, sim: bool
         )
     else:
         yield Finding("ok", "checkpoint", f"It was made for this profile. {timing}")
+    if live and isinstance(policy, RobotPolicy) and policy.scene:
+        yield from scene_findings(policy.scene, live)
+
+
+def scene_findings(scene: Scene, live: LiveScene) -> Iterator[Finding]:
+    cameras = list(scene.camera_findings(live.images))
+    yield from cameras
+    yield from scene.state_findings(live.state) if live.state is not None else ()
+    if any(finding.level != "ok" for finding in cameras):
+        scene.write_overlay(live.overlay, live.images)
+        yield Finding("ok", "scene overlay", f"It is in {live.overlay}")

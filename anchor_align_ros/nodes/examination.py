@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from anchor_align_ros.drivers.transport import MIN_REPORT_RATE_HZ
 from anchor_align_ros.drivers.xarm_codes import RATE_ADVICE
 from anchor_align_ros.drivers.xarm_controller import CONTROLLER_SERVICES
 from anchor_align_ros.drivers.yam_process import i2rt_environment
-from anchor_align_ros.errors import AnchorAlignError
+from anchor_align_ros.errors import AnchorAlignError, InputError
 from anchor_align_ros.nodes.arm_client import ArmClient
 from anchor_align_ros.nodes.ros_transports import vendor_messages
 from anchor_align_ros.nodes.sensors import Sensors
@@ -32,7 +33,9 @@ from anchor_align_ros.observation.checks import (
     check_timing,
     check_vendor_gripper,
 )
+from anchor_align_ros.observation.images import decode_image
 from anchor_align_ros.observation.streams import pose_readings, stamp_ns_of
+from anchor_align_ros.robot.action_space import ActionSpace
 from anchor_align_ros.robot.profile import RobotProfile, pose_channels
 
 _DISCOVERY_S, _SLOW_DISCOVERY_S = 1.5, 4.0  # a node whose first announcement is missed repeats it after 3 s
@@ -74,6 +77,21 @@ class Examination:
         self.client.until(lambda: False, duration_s)
         self._duration_s, self._end_ns = duration_s, self._node.get_clock().now().nanoseconds
         self._has_arm_node = self.client.mode != "absent"
+
+    def newest_images(self) -> dict[str, np.ndarray]:
+        """Of the cameras that sent one which can be used."""
+        images = {}
+        for camera in self._profile.camera_names:
+            with suppress(KeyError, InputError):
+                images[camera] = decode_image(self._frames[camera][-1])
+        return images
+
+    def newest_state(self) -> np.ndarray | None:
+        arms = ActionSpace(self._profile)
+        with suppress(IndexError, InputError):
+            readings = np.array([self._samples[name][-1][2] for name in self._profile.sensor_channels])
+            return arms.state_vector(arms.measure(readings))
+        return None
 
     def stream_findings(self) -> Iterator[Finding]:
         profile, timings = self._profile, {}

@@ -21,10 +21,11 @@ from trajectory_msgs.msg import JointTrajectory
 from anchor_align_ros.control.watchdog import HEARTBEAT_PERIOD_S
 from anchor_align_ros.errors import AnchorAlignError, InputError
 from anchor_align_ros.inference.chunk_policy import ChunkPolicy, open_policy
-from anchor_align_ros.names import COMMAND_PREFIX, INSTRUCTION_TOPIC, POLICY_NODE
+from anchor_align_ros.inference.monitor import DirectionMonitor, describe_reading
+from anchor_align_ros.names import COMMAND_PREFIX, DIRECTION_TOPIC, INSTRUCTION_TOPIC, POLICY_NODE
 from anchor_align_ros.nodes.diagnostics import DETAIL_PREFIX, DIAGNOSTICS_TOPIC, Health
 from anchor_align_ros.nodes.heartbeat import NO_INSTRUCTION, HeartbeatPublisher
-from anchor_align_ros.nodes.messages import LOCKSTEP_QOS, chunk_message
+from anchor_align_ros.nodes.messages import LOCKSTEP_QOS, chunk_message, status_message
 from anchor_align_ros.nodes.parameters import check_changes, declare_parameters, read_parameters
 from anchor_align_ros.nodes.policy_parameters import PolicyParameters
 from anchor_align_ros.nodes.process import ros_node
@@ -48,6 +49,7 @@ class _Session:
     schedule: ObservationSchedule
     sensors: Sensors
     chunks: Publisher
+    monitor: DirectionMonitor
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class PolicyNode(LifecycleNode):
         self.add_post_set_parameters_callback(self._apply_parameters)
         self.create_subscription(String, INSTRUCTION_TOPIC, self._on_instruction, 10)
         self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)
+        self._directions = self.create_publisher(DiagnosticStatus, DIRECTION_TOPIC, 10)
         self._heartbeat = HeartbeatPublisher(self)
         wall_clock = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
         self.create_timer(_WATCH_PERIOD_S, self._watch_sensors, clock=wall_clock)
@@ -101,7 +104,8 @@ class PolicyNode(LifecycleNode):
     def _configure(self) -> None:
         parameters = read_parameters(self, PolicyParameters)
         profile = load_profile(parameters.profile)
-        policy = open_policy(parameters, profile, parameters.benchmark, parameters.sim or parameters.lockstep)
+        monitor = DirectionMonitor(profile)
+        policy = open_policy(parameters, profile, parameters.benchmark, parameters.sim or parameters.lockstep, monitor)
         if parameters.instruction is not None:
             policy.check_instruction(parameters.instruction)
         schedule = ObservationSchedule(profile, policy.extra_channels, parameters.lockstep)
@@ -116,7 +120,7 @@ class PolicyNode(LifecycleNode):
         qos = LOCKSTEP_QOS if parameters.lockstep else 1
         chunks = self.create_publisher(JointTrajectory, profile.action.topic, qos)
         with self._changed:
-            self._session = _Session(parameters, profile, policy, schedule, sensors, chunks)
+            self._session = _Session(parameters, profile, policy, schedule, sensors, chunks, monitor)
             self._instruction, self._fault = parameters.instruction, None
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -312,6 +316,9 @@ class PolicyNode(LifecycleNode):
                 self._health.count_chunk(time.monotonic() - started_s)
                 self._heartbeat.count_chunk(snapshot, getattr(session.policy, "model_s", 0.0))
                 self._fault = None
+        if facts := session.monitor.read():
+            text, facts = describe_reading(facts), facts | {"stamp_ns": str(snapshot.stamp_ns)}
+            self._directions.publish(status_message(DiagnosticStatus.OK, self.get_name(), text, facts))
 
 
 def main() -> None:

@@ -5,16 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 
 from anchor_align_ros import Policy
-from anchor_align_ros.model.released import load_released
 from sim_bridge.simulators.libero import axis_angle, controller_action
 
 from model_frames import prepare_frame
 
 TOLERANCES = {"float32": 5e-5, "bfloat16": 0.05}
-DIRECTION_IDS = [13435, 81196, 2359, 1291, 454, 2923]
+TRANSPOSED = [3, 2, 0, 1, 4, 5]  # Spatial says right for +x, left for -x, forward for +y and backward for -y
 
 
 def cases(folder):
@@ -31,10 +29,13 @@ def assert_parity(policy, folder, expected_key="actions_normalized"):
     bounds = policy.statistics.action
     low, span = np.array(bounds.q01), np.subtract(bounds.q99, bounds.q01)
     for case in cases(folder):
-        actions = policy.predict(case["images"], case["state"], case["instruction"])
+        actions = (answer := policy.answer(case["images"], case["state"], case["instruction"])).actions
         normalised = np.where(bounds.mask, 2 * (actions - low) / span - 1, actions)
         tolerance = TOLERANCES[policy.details["precision"]]
         np.testing.assert_allclose(normalised, case[expected_key], atol=tolerance, rtol=0)
+        if policy.details["precision"] == "float32":
+            probabilities = answer.direction_probabilities
+            np.testing.assert_allclose(probabilities, np.take(case["direction_probs"], TRANSPOSED), atol=1e-4, rtol=0)
         if expected_key == "actions_normalized":
             np.testing.assert_allclose(actions, case["actions"], atol=tolerance, rtol=0)
 
@@ -62,14 +63,15 @@ def test_frames_are_identical_to_tensorflows(fixtures, device):
         np.testing.assert_array_equal(prepared, case["model_input"])
 
 
-@torch.no_grad()
-def test_the_alignment_projector_names_the_same_direction(fixtures):
-    model = load_released(fixtures / "reference_tiny").model.float().eval()
-    for case in cases(fixtures / "reference_tiny"):
-        ids = torch.tensor([case["input_ids"]])
-        states = model.backbone(torch.from_numpy(case["model_input"])[None], ids, torch.tensor([ids.shape[1]]))
-        logits = model.direction_logits(states, states.last_prompt_position - 1)
-        np.testing.assert_allclose(logits[0, DIRECTION_IDS].softmax(0), case["direction_probs"], atol=1e-4)
+def test_the_released_long_checkpoint_keeps_its_words(fixtures, tmp_path):
+    tiny = fixtures / "reference_tiny"
+    for path in tiny.glob("*.*"):
+        shutil.copyfile(path, tmp_path / path.name)
+    statistics = tmp_path / "dataset_statistics.json"
+    statistics.write_text(statistics.read_text().replace("libero_spatial", "libero_10"))
+    policy, case = Policy.load(tmp_path, precision="float32"), next(cases(tiny))
+    answer = policy.answer(case["images"], case["state"], case["instruction"])
+    np.testing.assert_allclose(answer.direction_probabilities, case["direction_probs"], atol=1e-4, rtol=0)
 
 
 def test_liberos_state_and_gripper_conventions(fixtures):

@@ -82,8 +82,8 @@ def test_also_for_a_checkpoint_that_shrinks_its_frames():
     query = {"primary": frame(0, 480, 640), "wrist": frame(1)}, [0.4, 0, 0.2, 0, 0, 0, 1], "the red block"
     with serving(demo) as url:
         remote = RemotePolicy(url)
-        np.testing.assert_array_equal(remote.predict(*query), demo.predict(*query))
-    assert remote.profile == demo.profile
+        np.testing.assert_equal(vars(remote.answer(*query)), vars(demo.answer(*query)))
+    assert (remote.profile, remote.scene) == (demo.profile, demo.scene)
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])

@@ -81,7 +81,7 @@ def test_only_what_is_needed_is_downloaded_and_then_works_offline(hub, load, che
     download = load("Dwipz/Anchor-Align/libero-spatial", hub.server_port)
     assert download.succeed() == "libero_spatial_no_noops\n"
     assert "100%" in download.err
-    needed = {path.name for path in checkpoint.iterdir() if "align_dir_proj" not in path.name}
+    needed = {path.name for path in checkpoint.iterdir()}
     assert hub.requested == {f"libero-spatial/{name}" for name in needed}
 
     hub.shutdown()

@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
+from anchor_align_ros.model.run_folders import DEMO_FOLDER
 from anchor_align_ros.nodes.examination import Examination
 from anchor_align_ros.nodes.messages import image_message, joint_state_message
 from anchor_align_ros.observation.checks import Timing, check_skew, check_timing
@@ -85,3 +87,17 @@ def test_the_twin_is_examined_and_a_checkpoint_for_another_robot_fails(anchor_al
     assert all("Hz" in findings[subject]["message"] for subject in ("camera wrist", "arm joints", "arm gripper"))
     assert findings["arm node"]["message"] == "It is disabled."
     assert "rate_hz" in findings["checkpoint"]["fix"]
+
+
+def test_the_twin_starts_where_the_demo_policy_did_and_swapped_views_are_shown(anchor_align, tmp_path):
+    checkpoint = shutil.copytree(DEMO_FOLDER, tmp_path / "policy")
+    scene = json.loads((checkpoint / "scene.json").read_text())
+    scene["views"] = dict(zip(scene["views"], reversed(scene["views"].values()), strict=True))
+    (checkpoint / "scene.json").write_text(json.dumps(scene))
+    options = "--profile", write_profile(tmp_path, limits=PATIENT_LIMITS), "--sim", "--overlay", tmp_path / "both.png"
+    command = anchor_align("doctor", *options, "--checkpoint", checkpoint, "--json")
+    assert command.finish() == 1
+    findings = {finding["subject"]: finding["message"] for finding in json.loads(command.out)["findings"]}
+    assert findings["scene wrist"] == "It shows what the camera 'primary' showed in training."
+    assert findings["scene state"] == "The arm is where the demonstrations began."
+    assert (tmp_path / "both.png").read_bytes().startswith(b"\x89PNG")

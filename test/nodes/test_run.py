@@ -126,6 +126,7 @@ def test_a_robot_without_torch_runs_a_served_policy_and_stops_when_the_server_is
         terminal.expect("observing")
         terminal.expect("DISABLED")
         terminal.expect(r" ([3-9]|\d\d+) chunks played", after="e")
+        terminal.expect(r"says \w+, commands \w+; \d+% of \d+ agree")
         server.process.kill()
         terminal.expect("FAULT")
         terminal.expect("closed", after="q")

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
 
+from anchor_align_ros.inference.options import PolicyOptions
 from anchor_align_ros.robot.profile_files import load_robot_profile
 from sim_bridge.benchmark import environment_seed
 from sim_bridge.twins.cell import Cell
 from sim_bridge.twins.demonstrations import demo_seed
 from sim_bridge.twins.world import World
+from training.diagnosis.run import diagnose
 
 from demo_bags import Converted
 
@@ -112,8 +114,11 @@ def test_noise_takes_the_hand_off_course_and_it_still_succeeds(anchor_align, tmp
 
 def test_the_demo_policy_picks_the_block_that_is_named(anchor_align, tmp_path):
     options = ("--checkpoint", "demo", "--benchmark", "xarm7_tabletop", "--via", "direct", "--episodes", 5)
-    anchor_align("eval", *options, "--seed", 1, "--out", tmp_path).succeed()
+    anchor_align("eval", *options, "--seed", 1, "--save-rollouts", "--out", tmp_path).succeed()
     episodes = [json.loads(line) for line in (tmp_path / "episodes.jsonl").read_text().splitlines()]
     solved = [episode["instruction"] for episode in episodes if episode["success"]]
     assert len(solved) >= 4
     assert len(set(solved)) > 1
+    summary = diagnose(PolicyOptions(checkpoint="demo"), tmp_path, tmp_path / "diagnosis", 30, (), None)
+    assert (summary["follows_instruction"], summary["data"]["episodes"]) == (True, 5)
+    assert summary["axes"]["direction"]["agreement"] > 0.5

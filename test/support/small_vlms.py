@@ -6,7 +6,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
-from training.directions import DIRECTION_WORDS
+from anchor_align_ros.robot.directions import DIRECTION_WORDS
 
 MARKERS = (
     *("<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>"),

@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 from anchor_align_ros.inference.inputs import question
 from anchor_align_ros.model.tokenizer import SYSTEM_TURN, ChatTokenizer
 from anchor_align_ros.observation.pixels import encode_jpeg
+from anchor_align_ros.robot.directions import DIRECTION_WORDS
 from anchor_align_ros.robot.profile_files import load_profile
-from training.directions import DIRECTION_WORDS
 from training.episodes import Episode
 from training.rlds import layout
 from training.rlds.records import find_records, write_record

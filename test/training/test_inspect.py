@@ -11,8 +11,8 @@ import yaml
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.observation.pixels import decode_stored
+from anchor_align_ros.robot.directions import DIRECTION_WORDS, NO_DIRECTION, direction_labels
 from anchor_align_ros.robot.profile_files import load_profile
-from training.directions import DIRECTION_WORDS, NO_DIRECTION, direction_labels
 from training.inspection.draft_profile import draft_profile
 from training.inspection.run import inspect_path
 

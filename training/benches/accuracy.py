@@ -1,13 +1,10 @@
 """Measures how far int8 moves a checkpoint's actions from bfloat16's, on a dataset's own observations."""
 
 import gc
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.chunk_policy import load_trained
@@ -17,6 +14,7 @@ from anchor_align_ros.inference.policy import Policy
 from anchor_align_ros.inference.queries import Query
 from anchor_align_ros.model.loading import checkpoint_folder
 from training.files import printable
+from training.progress import tracked
 from training.trainer.corpus import Corpus, read_corpus
 
 
@@ -31,9 +29,7 @@ def measure_accuracy(options: PolicyOptions, data: Sequence[str], samples: int) 
     del policy
     gc.collect()
     policy = load_trained(options.model_copy(update=pinned | {"precision": "int8", "device": "cpu"}))
-    bounds = policy.statistics.action
-    # Not by normalising, which clips, and would hide an error outside the data's range.
-    unit = bounds.denormalise(np.ones(len(bounds.q01))) - bounds.denormalise(np.zeros(len(bounds.q01)))
+    unit = policy.statistics.action.unit()
     errors = np.abs((_chunks(policy, queries) - reference) / unit).reshape(-1, len(unit))
     channels = {
         name: ChannelError(mean=each.mean(), p99=np.percentile(each, 99), largest=each.max())
@@ -48,17 +44,11 @@ def _spread_queries(corpus: Corpus, count: int) -> list[Query]:
     if len(places) < count:
         raise InputError(f"The data has {len(places)} steps, and {count} are to be compared. Add more data.")
     drawn = [places[index] for index in np.random.default_rng(0).choice(len(places), count, replace=False)]
-    cameras = corpus.profile.camera_names
-    return [
-        ({camera: episode.images[camera][step] for camera in cameras}, episode.states[step], episode.instruction)
-        for episode, step in drawn
-    ]
+    return [episode.query(corpus.profile.camera_names, step) for episode, step in drawn]
 
 
 def _chunks(policy: Policy, queries: list[Query]) -> np.ndarray:
-    console = Console(file=sys.stderr)
-    shown = track(queries, policy.details["precision"], console=console, disable=not console.is_terminal)
-    return np.array([policy.predict(*query) for query in shown])
+    return np.array([policy.predict(*query) for query in tracked(queries, policy.details["precision"])])
 
 
 def format_accuracy(accuracy: Accuracy, path: Path) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from anchor_align_ros.model.loading import ALL_FILES, checkpoint_folder, is_own_layout, load_checkpoint
+from anchor_align_ros.model.loading import checkpoint_folder, is_own_layout, load_checkpoint
 from anchor_align_ros.model.own_layout import read_description
 from anchor_align_ros.model.statistics import statistics_keys
 from training.files import printable
@@ -11,7 +11,7 @@ from training.files import printable
 
 def describe_checkpoint(name: str | Path) -> dict[str, Any]:
     """It loads all of it, as a policy would."""
-    folder = checkpoint_folder(name, ALL_FILES)
+    folder = checkpoint_folder(name)
     keys = statistics_keys(folder)
     checkpoint = load_checkpoint(folder, keys[0])
     adapters = read_description(folder).adapters if is_own_layout(folder) else None

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from anchor_align_ros.errors import InputError
+from anchor_align_ros.robot.directions import DIRECTION_WORDS, NO_DIRECTION, direction_labels
 from anchor_align_ros.robot.profile import Profile
 from training.conversion.labels import GRIPPER_MOVED
 from training.conversion.yields import MIN_STEPS
-from training.directions import DIRECTION_WORDS, NO_DIRECTION, direction_labels
 from training.episodes import Episode, EpisodeSource
 from training.readers.rlds import RldsDataset
 from training.rlds.writer import channel_statistics

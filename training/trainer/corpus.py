@@ -10,6 +10,7 @@ import numpy as np
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.instructions import check_instruction_text
 from anchor_align_ros.model.statistics import Bounds, Statistics
+from anchor_align_ros.observation.scene import Scene
 from anchor_align_ros.robot.profile import Profile
 from training.episodes import HELD_OUT_SPLITS, Episode, EpisodeSource
 from training.files import printable
@@ -17,6 +18,7 @@ from training.readers.opening import open_dataset
 
 # A channel that never moves holds only rounding noise, which scaling would blow up to the whole range.
 MIN_SPAN = 1e-3
+_SCENE_FRAMES = 64
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,18 @@ class Corpus:
     @property
     def episodes(self) -> list[Episode]:
         return [episode for part in (*self.train, self.held_out) for episode in part]
+
+    def scene(self) -> Scene:
+        """From the episodes that begin a demonstration, and not the pieces that follow a gap."""
+        firsts = list({(each.source, each.index_in_source): each for each in reversed(self.episodes)}.values())
+        shown = firsts[:: -(-len(firsts) // _SCENE_FRAMES)]
+        frames = {camera: [each.images[camera][0] for each in shown] for camera in self.profile.camera_names}
+        return Scene.of(
+            frames,
+            self.profile.state.channels,
+            [each.states for each in self.episodes],
+            [each.states[0] for each in firsts],
+        )
 
 
 def read_corpus(paths: Sequence[str], chunk_steps: int, outlier_share: float = 0.01) -> Corpus:

@@ -5,7 +5,7 @@ from pathlib import Path
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.model.checkpoint import WEIGHTS_FILE
 from anchor_align_ros.model.files import write_safetensors
-from anchor_align_ros.model.loading import ALL_FILES, checkpoint_folder, load_checkpoint
+from anchor_align_ros.model.loading import checkpoint_folder, load_checkpoint
 from anchor_align_ros.model.own_layout import narrowed, write_description
 from anchor_align_ros.model.released_export import check_exportable, write_released
 from training.files import whole_folder
@@ -16,7 +16,7 @@ def export_checkpoint(name: str, out: Path, for_authors: bool, halve: bool, stat
     out = out.resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists. Name a new folder for --out.")
-    source = checkpoint_folder(name, ALL_FILES)
+    source = checkpoint_folder(name)
     checkpoint = load_checkpoint(source, statistics_key)
     if for_authors:
         check_exportable(checkpoint)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from anchor_align_ros.model.interfaces import Backbone, HiddenStates, take_positions
-from training.directions import NO_DIRECTION
+from anchor_align_ros.robot.directions import NO_DIRECTION
 
 NO_TOKEN = -1
 

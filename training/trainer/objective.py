@@ -27,13 +27,13 @@ class Outputs(NamedTuple):
 
 
 def direction_word_ids(student: Checkpoint) -> list[int]:
-    words = student.direction.words if student.direction else ()
-    if split := [word for word in words if len(student.tokenizer.encode_answer(word)) != 1]:
+    if (ids := student.direction_word_ids()) is None and student.direction:
+        split = [word for word in student.direction.words if len(student.tokenizer.encode_answer(word)) != 1]
         raise CheckpointError(
             f"The align loss needs each direction to be one token, but this tokenizer splits {', '.join(split)}. "
             "Start from another model, or use --method anchor."
         )
-    return [student.tokenizer.encode_answer(word)[0] for word in words]
+    return ids or []
 
 
 class Objective(nn.Module):

@@ -17,9 +17,9 @@ from anchor_align_ros.inference.hardware import choose_dtype
 from anchor_align_ros.model.files import read_safetensors, reading
 from anchor_align_ros.model.own_layout import Adapters
 from anchor_align_ros.model.run_folders import RUN_FILE, step_folder
+from anchor_align_ros.robot.directions import NO_DIRECTION
 from anchor_align_ros.signals import noting_stop_signals
 from anchor_align_ros.workers import core_count
-from training.directions import NO_DIRECTION
 from training.files import write_json, writing
 from training.trainer.corpus import Corpus, read_corpus
 from training.trainer.feed import Feed, Order, StepData, sample_weights
@@ -113,7 +113,7 @@ class Run:
             "precision": str(dtype).removeprefix("torch."),
             "versions": {name: version(name) for name in ("anchor_align_ros", "torch", "peft", "accelerate")},
         }
-        self._student = replace(student, training=record)
+        self._student = replace(student, training=record, scene=corpus.scene())
         checked = Samples(corpus.held_out, student) if corpus.held_out else self._samples
         self._validation = Validation(checked, student, self._learner, recipe)
         accelerator.wait_for_everyone()  # all have read the folder, so it may change

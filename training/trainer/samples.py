@@ -12,7 +12,7 @@ from anchor_align_ros.inference.frames import resampler
 from anchor_align_ros.inference.inputs import InputEncoder
 from anchor_align_ros.inference.queries import FrameStorage
 from anchor_align_ros.model.checkpoint import Checkpoint
-from training.directions import NO_DIRECTION, direction_labels
+from anchor_align_ros.robot.directions import NO_DIRECTION, direction_labels
 from training.episodes import Episode
 from training.files import printable
 from training.trainer.augmentation import Augmentation

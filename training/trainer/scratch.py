@@ -14,7 +14,7 @@ from anchor_align_ros.model.config import LanguageConfig, ModelConfig, TowerConf
 from anchor_align_ros.model.tokenizer import ChatTokenizer
 from anchor_align_ros.model.tower import Tower
 from anchor_align_ros.model.vla import AnchorAlignModel
-from training.directions import DIRECTION_WORDS
+from anchor_align_ros.robot.directions import DIRECTION_WORDS
 from training.trainer.corpus import Corpus
 from training.trainer.recipe import SmallModel
 

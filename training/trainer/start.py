@@ -18,7 +18,7 @@ from anchor_align_ros.model.statistics import statistics_keys
 from anchor_align_ros.model.tokenizer import PromptTokenizer
 from anchor_align_ros.model.transformers_base import VLM_FILES, is_transformers_vlm, load_transformers_vlm
 from anchor_align_ros.model.vla import AnchorAlignModel
-from training.directions import DIRECTION_WORDS
+from anchor_align_ros.robot.directions import DIRECTION_WORDS
 from training.trainer.corpus import Corpus
 from training.trainer.recipe import BASE, SCRATCH, Recipe
 from training.trainer.scratch import initialise, small_model
@@ -131,17 +131,26 @@ def load_teacher(teacher: str, start: Start, recipe: Recipe, corpus: Corpus) -> 
     """A copy of its own, for a student that does not hold it."""
     if teacher == "base" and start.base is None:
         raise InputError(f"{recipe.start} was trained from scratch, so it has no base. Add --set anchor_to=start.")
-    source = _open_base(start.base or "", start.config.image_px) if teacher == "base" else open_start(recipe, corpus)
-    sizes = ("towers", "language", "image_px")
-    if any(getattr(source.config, size) != getattr(start.config, size) for size in sizes):
-        raise CheckpointError(
-            f"The base {start.base} has other sizes than {recipe.start}. "
-            "Name its own base with --set base=..., or anchor to it as it is with --set anchor_to=start."
-        )
-    backbone = AnchorAlignModel.without_weights(start.config).backbone
-    # Attention is causal, so the queries do not reach the states that are anchored.
-    tensors = source.tensors | {
-        "backbone.action_queries.weight": start.tensors["backbone.action_queries.weight"].clone()
-    }
+    if teacher == "start":
+        return _backbone_of(open_start(recipe, corpus), start.config)
+    return load_base_backbone(
+        start.base or "",
+        start.config,
+        recipe.start,
+        "--set base=..., or anchor to it as it is with --set anchor_to=start",
+    )
+
+
+def load_base_backbone(name: str, config: ModelConfig, owner: str, option: str = "--base") -> Backbone:
+    source = _open_base(name, config.image_px)
+    if any(getattr(source.config, size) != getattr(config, size) for size in ("towers", "language", "image_px")):
+        raise CheckpointError(f"The base {name} has other sizes than {owner}. Name its own base with {option}.")
+    return _backbone_of(source, config)
+
+
+def _backbone_of(source: Start, config: ModelConfig) -> Backbone:
+    backbone = AnchorAlignModel.without_weights(config).backbone
+    # Attention is causal, so the queries do not reach the states that are compared.
+    tensors = source.tensors | {"backbone.action_queries.weight": torch.zeros(backbone.action_queries.weight.shape)}
     backbone.load_state_dict({name: tensors[f"backbone.{name}"] for name in backbone.state_dict()}, assign=True)
     return backbone

@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from anchor_align_ros.model.checkpoint import Checkpoint
-from training.directions import NO_DIRECTION, direction_labels
+from anchor_align_ros.robot.directions import NO_DIRECTION, chunk_direction
 from training.trainer.learner import Learner
 from training.trainer.objective import Outputs
 from training.trainer.recipe import Recipe
@@ -33,7 +33,9 @@ class Validation:
         figures = {"action": action} | ({"drift": anchor} if has_teacher else {})
         if not np.isfinite(action):
             return figures
-        moved = np.array([self._direction(chunk) for chunk in self._bounds.denormalise(outputs.actions.numpy())])
+        moved = np.array(
+            [chunk_direction(self._profile, chunk) for chunk in self._bounds.denormalise(outputs.actions.numpy())]
+        )
         hits = {"action_direction_accuracy": (moved == true)[true != NO_DIRECTION]}
         if outputs.word_logits is not None:
             said = outputs.word_logits.argmax(dim=1).numpy()
@@ -59,10 +61,6 @@ class Validation:
         canvas = FigureCanvasAgg(figure)
         canvas.print_png(path)
         return np.asarray(canvas.buffer_rgba())[..., :3]
-
-    def _direction(self, chunk: np.ndarray) -> int:
-        labels = direction_labels(self._profile, chunk, len(chunk))
-        return NO_DIRECTION if labels is None or not len(labels) else labels[0]
 
     def _run(self, indices: np.ndarray, with_teacher: bool) -> tuple[Outputs, torch.Tensor]:
         """On the CPU, with the true actions."""

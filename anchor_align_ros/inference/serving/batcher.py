@@ -5,20 +5,19 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
-import numpy as np
-
 from anchor_align_ros.errors import ServerError
 from anchor_align_ros.inference.inputs import ModelInput
+from anchor_align_ros.inference.queries import Answer
 
 
 class Batcher:
-    def __init__(self, run: Callable[[Sequence[ModelInput]], np.ndarray], batch_size: int):
+    def __init__(self, run: Callable[[Sequence[ModelInput]], Sequence[Answer]], batch_size: int):
         self._run, self._batch_size = run, batch_size
-        self._waiting: dict[asyncio.Future[np.ndarray], ModelInput] = {}
+        self._waiting: dict[asyncio.Future[Answer], ModelInput] = {}
         self._model_thread = ThreadPoolExecutor(1)  # always the same, since torch sets each new one up
         self._draining: asyncio.Task[None] | None = None
 
-    async def answer(self, query: ModelInput) -> np.ndarray:
+    async def answer(self, query: ModelInput) -> Answer:
         answer = asyncio.get_running_loop().create_future()
         self._waiting[answer] = query
         if self._draining is None or self._draining.done():

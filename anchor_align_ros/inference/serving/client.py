@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from anchor_align_ros.errors import InputError, ServerError
 from anchor_align_ros.inference.options import checked_url
-from anchor_align_ros.inference.queries import Query, checked_frames, checked_state
+from anchor_align_ros.inference.queries import Answer, Query, checked_frames, checked_state
 from anchor_align_ros.inference.serving.messages import (
     Chunk,
     Description,
@@ -51,6 +51,7 @@ class RemotePolicy:
         self._http = urllib3.PoolManager(maxsize=_MOST_CONNECTIONS, retries=False, socket_options=_SOCKET_OPTIONS)
         self._about = self._ask("policy", None, Description, _BRIEF_TIMEOUT_S)
         self.cameras, self.profile, self.details = self._about.cameras, self._about.profile, dict(self._about.details)
+        self.scene = self._about.scene
 
     def check_statistics(self, key: str | None, benchmark: str | None) -> None:
         """Refuses a server whose statistics are not those that these would choose from its checkpoint."""
@@ -70,15 +71,19 @@ class RemotePolicy:
         self._ask("check", check, Message, _BRIEF_TIMEOUT_S)
 
     def predict(self, images: Mapping[str, ArrayLike], state: ArrayLike, instruction: str) -> np.ndarray:
+        return self.answer(images, state, instruction).actions
+
+    def answer(self, images: Mapping[str, ArrayLike], state: ArrayLike, instruction: str) -> Answer:
         about = self._about
         check_instruction_text(instruction)
         frames = dict(zip(self.cameras, map(about.storage.encoded, checked_frames(images, self.cameras)), strict=True))
         values = checked_state(state, about.state_size).tolist()
         query = Prediction(identity=about.identity, instruction=instruction, images=frames, state=values)
-        rows = self._ask("predict", query, Chunk, _CHUNK_TIMEOUT_S).actions
+        chunk = self._ask("predict", query, Chunk, _CHUNK_TIMEOUT_S)
+        rows, words = chunk.actions, chunk.direction_probabilities
         if {(len(rows), len(row)) for row in rows} != {about.chunk_shape}:
             raise ServerError(f"The server at {self._url} sent a chunk that is not of shape {about.chunk_shape}.")
-        return np.array(rows)
+        return Answer(np.array(rows), None if words is None else np.array(words))
 
     def predict_batch(self, queries: Iterable[Query]) -> np.ndarray:
         if len(queries := list(queries)) <= 1:

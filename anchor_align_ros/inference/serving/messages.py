@@ -4,11 +4,12 @@ import os
 import re
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, FiniteFloat
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.options import TOKEN_VARIABLE
 from anchor_align_ros.inference.queries import FrameStorage
+from anchor_align_ros.observation.scene import Scene
 from anchor_align_ros.robot.profile import StoredProfile
 
 MAX_REQUEST_BYTES = 32 * 2**20
@@ -26,6 +27,7 @@ class Description(Message):
     identity: str  # changes with the checkpoint, its statistics, the device, the precision and int8's verdict
     details: dict[str, str]
     profile: StoredProfile | None
+    scene: Scene | None
     cameras: tuple[str, ...]
     storage: FrameStorage
     state_size: int
@@ -51,6 +53,7 @@ class Prediction(InstructionCheck):
 
 class Chunk(Message):
     actions: list[list[FiniteFloat]]
+    direction_probabilities: list[FiniteFloat] | None = Field(min_length=6, max_length=6)
 
 
 class Failure(Message):

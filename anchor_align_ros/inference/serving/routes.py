@@ -45,6 +45,7 @@ class Routes:
             identity=hashlib.sha256(json.dumps(policy.details, sort_keys=True).encode()).hexdigest(),
             details=policy.details,
             profile=policy.profile,
+            scene=policy.scene,
             cameras=policy.cameras,
             storage=policy.storage,
             state_size=config.state_size,
@@ -114,11 +115,14 @@ class Routes:
 
     async def _predict(self, request: web.Request) -> web.Response:
         query = await asyncio.to_thread(self._our_query, await request.read())
-        return _reply(Chunk(actions=(await self._batcher.answer(query)).tolist()))
+        answer = await self._batcher.answer(query)
+        words = None if answer.direction_probabilities is None else answer.direction_probabilities.tolist()
+        return _reply(Chunk(actions=answer.actions.tolist(), direction_probabilities=words))
 
     async def _act(self, request: web.Request) -> web.Response:
         query, is_wrapped = await asyncio.to_thread(self._authors_query, await request.read())
-        return web.json_response(text=authors_protocol.write_chunk(await self._batcher.answer(query), is_wrapped))
+        answer = await self._batcher.answer(query)
+        return web.json_response(text=authors_protocol.write_chunk(answer.actions, is_wrapped))
 
     def _our_query(self, body: bytes) -> ModelInput:
         given = self._read(body, Prediction)

@@ -9,7 +9,8 @@ import torch
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.inputs import InputEncoder
-from training.directions import NO_DIRECTION
+from anchor_align_ros.inference.queries import FrameStorage
+from anchor_align_ros.robot.directions import NO_DIRECTION
 from training.trainer.augmentation import Augmentation
 from training.trainer.corpus import read_corpus
 from training.trainer.feed import Feed, Order, sample_weights
@@ -33,7 +34,7 @@ def test_report_24_training_sees_a_stored_frame_as_the_policy_does(data):
     samples, episodes, student = samples_of(data)
     assert len(samples) == 4 * (STEPS - 7)
     batch, episode, step = samples.batch(np.array([2 * (STEPS - 7) + 3])), episodes[2], 3
-    encoder = InputEncoder(student.cameras, SIZE_PX, student.tokenizer, student.statistics.proprio)
+    encoder = InputEncoder(student.cameras, FrameStorage(SIZE_PX), student.tokenizer, student.statistics.proprio)
     images = {name: each[step] for name, each in episode.images.items()}
     (seen,) = encoder([(images, episode.states[step], episode.instruction)])
     np.testing.assert_array_equal(batch.frames[0], [prepare_frame(each, SIZE_PX) for each in seen.frames])

@@ -12,7 +12,7 @@ from anchor_align_ros.model.base_vlm import find_prismatic, load_prismatic
 from anchor_align_ros.model.interfaces import HiddenStates
 from anchor_align_ros.model.loading import load_checkpoint
 from anchor_align_ros.model.own_layout import Adapters
-from training.directions import DIRECTION_WORDS, NO_DIRECTION
+from anchor_align_ros.robot.directions import DIRECTION_WORDS, NO_DIRECTION
 from training.trainer.corpus import read_corpus
 from training.trainer.feed import StepData
 from training.trainer.learner import Learner, learning_rate
@@ -149,7 +149,7 @@ def test_a_batch_with_no_direction_trains_normally(base, data):
 def test_saved_adapters_give_the_actions_of_the_model_in_training(base, data, tmp_path):
     rig = Rig(lora_recipe(base, data))
     rig.steps(2)
-    folder = save_step(tmp_path, 2, rig.student, Adapters(rank=4, alpha=8, on_base=True), rig.learner)
+    folder = save_step(tmp_path, 2, rig.student, Adapters(rank=4, alpha=8, on_base=True), rig.learner, {})
     (batch,), totals = rig.data(MOVING_AND_STILL)
     merged = load_checkpoint(folder).model.float().eval()
     torch.testing.assert_close(

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from anchor_align_ros.robot import poses
 from anchor_align_ros.robot.action_space import ActionSpace
 from anchor_align_ros.robot.profile import Profile, RobotProfile
 
@@ -14,7 +15,7 @@ _SLOWEST_CONTROLLER_INPUT = 0.1
 
 def tool_steps(profile: Profile, actions: np.ndarray) -> np.ndarray | None:
     """(steps, arms, 3): each action's translation, in its units. None for joints whose kinematics we lack."""
-    by_arm = actions.reshape(len(actions), len(profile.robot.arms) if isinstance(profile, RobotProfile) else 1, -1)
+    by_arm = _by_arm(profile, actions)
     if profile.action.space == "end_effector_delta":
         return by_arm[..., :3]
     if profile.action.space == "end_effector_pose":
@@ -25,6 +26,26 @@ def tool_steps(profile: Profile, actions: np.ndarray) -> np.ndarray | None:
         return None
     steps_m = np.diff(positions_m, axis=0)
     return np.concatenate([steps_m[:1], steps_m])  # the first goal has none before it
+
+
+def yaw_steps(profile: Profile, actions: np.ndarray) -> np.ndarray | None:
+    """(steps, arms): each action's turn about the vertical, in its units. None if the profile does not tell it."""
+    by_arm, space = _by_arm(profile, actions), profile.action.space
+    if space == "joints":
+        if not isinstance(profile, RobotProfile):
+            return None
+        path = ActionSpace(profile).path_of(actions.astype(np.float64)).tool_poses
+    elif profile.action.rotation == "none":
+        return None
+    elif space == "end_effector_delta":
+        return by_arm[..., 5]
+    else:
+        path = poses.from_numbers(by_arm[..., :6], profile.action.rotation)
+    return poses.motion_between(path[:-1], path[1:])[..., 5] if len(path) > 1 else None
+
+
+def _by_arm(profile: Profile, actions: np.ndarray) -> np.ndarray:
+    return actions.reshape(len(actions), len(profile.robot.arms) if isinstance(profile, RobotProfile) else 1, -1)
 
 
 def direction_labels(profile: Profile, actions: np.ndarray, chunk_steps: int) -> np.ndarray | None:
@@ -39,3 +60,8 @@ def direction_labels(profile: Profile, actions: np.ndarray, chunk_steps: int) ->
     axes = np.abs(means).argmax(axis=1)
     slowest = _SLOWEST_M_S / profile.rate_hz if profile.action.units == "si" else _SLOWEST_CONTROLLER_INPUT
     return np.where(np.linalg.norm(means, axis=1) < slowest, NO_DIRECTION, 2 * axes + (means[rows, axes] < 0))
+
+
+def chunk_direction(profile: Profile, chunk: np.ndarray) -> int:
+    labels = direction_labels(profile, chunk, len(chunk))
+    return NO_DIRECTION if labels is None or not len(labels) else int(labels[0])

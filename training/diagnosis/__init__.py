@@ -1,0 +1,1 @@
+"""`anchor-align diagnose`: whether a policy says what it does, keeps what it knew, and listens."""
