@@ -6,10 +6,10 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from anchor_align_ros.observation.checks import Finding
 from anchor_align_ros.observation.pixels import decode_stored, encode_jpeg, resize_square
+from anchor_align_ros.robot.fields import Stored
 
 SCENE_FILE = "scene.json"
 _SIDE_PX, _SHOWN_PX = 96, 288
@@ -19,11 +19,7 @@ _LEAST_UNLIKENESS = 0.03
 _LEAST_STATE_SHARE = 0.1  # of a channel's range
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64")
-
-
-class View(_Stored):
+class View(Stored):
     """The median of one camera's first frames, in which things that move about have vanished."""
 
     jpeg: bytes
@@ -45,14 +41,14 @@ class View(_Stored):
         return resize_square(decode_stored(self.jpeg), _SIDE_PX)
 
 
-class Range(_Stored):
+class Range(Stored):
     low: float
     high: float
     start_low: float
     start_high: float
 
 
-class Scene(_Stored):
+class Scene(Stored):
     format_version: Literal[1]
     views: dict[str, View]
     state: dict[str, Range]

@@ -3,20 +3,17 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from anchor_align_ros.durable import replacing
 from anchor_align_ros.errors import validating
+from anchor_align_ros.robot.fields import Stored
 from anchor_align_ros.robot.profile import StoredProfile
 
 ROLLOUTS_FOLDER = "rollouts"
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64")
-
-
-class Turn(_Stored):
+class Turn(Stored):
     step: int
     instruction: str
     jpegs: dict[str, bytes]
@@ -24,7 +21,7 @@ class Turn(_Stored):
     chunk: list[list[float]]  # as the policy node publishes it, so a robot's targets are absolute
 
 
-class Rollout(_Stored):
+class Rollout(Stored):
     format_version: Literal[1]
     profile: StoredProfile
     success: bool

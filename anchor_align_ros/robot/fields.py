@@ -36,3 +36,9 @@ Vector = tuple[Number, Number, Number]
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Stored(BaseModel):
+    """For JSON that only programs write. Its bytes are in base 64."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64")

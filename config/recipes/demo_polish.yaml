@@ -4,6 +4,8 @@ start: runs/demo-policy/run
 model: null
 augment: false
 goal_weight: 0.5
-opening_weight: 1.5
+offset_weight: 1
+opening_weight: 4
+grasp_weight: 4
 steps: 6000
-learning_rate: 1e-3
+learning_rate: 1.5e-3

@@ -6,9 +6,9 @@ from sim_bridge.twins.task import BLOCK_SIDE_M
 from sim_bridge.twins.world import World
 
 # Both are under a half, so the median action, which an L1 loss learns, stays the expert's.
-_STRAYING_SHARE, _NUDGING_SHARE = 0.1, 0.35
-_MOST_NUDGES, _NUDGE_REACH_M = 4, 0.1
-_NUDGE_S, _NUDGE_RAD_PER_M = 0.13, 18
+_STRAYING_SHARE, _NUDGING_SHARE = 0.15, 0.3
+_MOST_NUDGES, _NUDGE_REACH_M = 5, 0.14
+_NUDGE_S, _NUDGE_RAD_PER_M = 0.17, 18
 _MOST_YAW_RAD = 0.7  # short of the eighth of a turn at which a block's other side is nearer
 
 
@@ -17,7 +17,7 @@ class Disturbances:
 
     def __init__(self, world: World, noise_m_s: float, random: np.random.Generator):
         self._world, self._noise_m_s, self._random = world, noise_m_s, random
-        self._nudges_left = random.integers(1, _MOST_NUDGES + 1) if noise_m_s else 0
+        self._nudges_left = random.integers(2, _MOST_NUDGES + 1) if noise_m_s else 0
 
     def stray_m_s(self) -> np.ndarray:
         return self._random.normal(0, self._noise_m_s, 3) * (self._random.random() < _STRAYING_SHARE)

@@ -19,11 +19,11 @@ from anchor_align_ros.inference.serving.messages import (
     Description,
     Failure,
     InstructionCheck,
-    Message,
     Prediction,
     authorization,
 )
 from anchor_align_ros.instructions import check_instruction_text
+from anchor_align_ros.robot.fields import Stored
 
 _BRIEF_TIMEOUT_S = 5
 _CHUNK_TIMEOUT_S = 120  # for a CPU that others queue for. An arm stops by its own, far shorter limits
@@ -68,7 +68,7 @@ class RemotePolicy:
         if instruction.isascii() and len(instruction) <= self._about.sure_instruction_characters:
             return  # a node asks between two heartbeats, which must not wait for the network
         check = InstructionCheck(identity=self._about.identity, instruction=instruction)
-        self._ask("check", check, Message, _BRIEF_TIMEOUT_S)
+        self._ask("check", check, Stored, _BRIEF_TIMEOUT_S)
 
     def predict(self, images: Mapping[str, ArrayLike], state: ArrayLike, instruction: str) -> np.ndarray:
         return self.answer(images, state, instruction).actions
@@ -93,7 +93,7 @@ class RemotePolicy:
                 chunks = pool.starmap(self.predict, queries, chunksize=1)
         return np.reshape(chunks, (-1, *self._about.chunk_shape))
 
-    def _ask[Answer: Message](self, path: str, body: Message | None, kind: type[Answer], timeout_s: float) -> Answer:
+    def _ask[Answer: Stored](self, path: str, body: Stored | None, kind: type[Answer], timeout_s: float) -> Answer:
         try:
             response = self._http.request(
                 "POST" if body else "GET",

@@ -4,23 +4,20 @@ import os
 import re
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic import Field
 
 from anchor_align_ros.errors import InputError
 from anchor_align_ros.inference.options import TOKEN_VARIABLE
 from anchor_align_ros.inference.queries import FrameStorage
 from anchor_align_ros.observation.scene import Scene
+from anchor_align_ros.robot.fields import Stored
 from anchor_align_ros.robot.profile import StoredProfile
 
 MAX_REQUEST_BYTES = 32 * 2**20
 _LEAST_TOKEN_CHARACTERS = 16
 
 
-class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
-
-
-class Description(Message):
+class Description(Stored):
     """The answer to GET /policy."""
 
     format_version: Literal[1]
@@ -37,7 +34,7 @@ class Description(Message):
     were_statistics_named: bool
 
 
-class InstructionCheck(Message):
+class InstructionCheck(Stored):
     """The body of POST /check."""
 
     identity: str
@@ -51,12 +48,12 @@ class Prediction(InstructionCheck):
     state: list[float]
 
 
-class Chunk(Message):
-    actions: list[list[FiniteFloat]]
-    direction_probabilities: list[FiniteFloat] | None = Field(min_length=6, max_length=6)
+class Chunk(Stored):
+    actions: list[list[float]]
+    direction_probabilities: list[float] | None = Field(min_length=6, max_length=6)
 
 
-class Failure(Message):
+class Failure(Stored):
     error: str
 
 

@@ -26,9 +26,9 @@ from anchor_align_ros.inference.serving.messages import (
     Description,
     Failure,
     InstructionCheck,
-    Message,
     Prediction,
 )
+from anchor_align_ros.robot.fields import Stored
 
 MOST_OPEN_REQUESTS = 128
 UPLOAD_TIMEOUT_S = 30
@@ -111,7 +111,7 @@ class Routes:
 
     async def _check(self, request: web.Request) -> web.Response:
         self._policy.check_instruction(self._read(await request.read(), InstructionCheck).instruction)
-        return _reply(Message())
+        return _reply(Stored())
 
     async def _predict(self, request: web.Request) -> web.Response:
         query = await asyncio.to_thread(self._our_query, await request.read())
@@ -145,7 +145,7 @@ class Routes:
         return given
 
 
-def _reply(message: Message, status: HTTPStatus = HTTPStatus.OK) -> web.Response:
+def _reply(message: Stored, status: HTTPStatus = HTTPStatus.OK) -> web.Response:
     return web.json_response(text=message.model_dump_json(), status=status)
 
 
