@@ -21,7 +21,6 @@ from anchor_align_ros.model.files import read_json
 from anchor_align_ros.model.released_weights import read_released_tensors, used_tensors
 from anchor_align_ros.model.statistics import read_statistics
 from anchor_align_ros.model.tokenizer import ChatTokenizer
-from anchor_align_ros.robot.directions import DIRECTION_WORDS
 from anchor_align_ros.robot.profile import StoredProfile
 from anchor_align_ros.robot.profile_files import load_profile
 
@@ -67,9 +66,8 @@ class _Preprocessor(BaseModel):
 
 
 _TRANSPOSED = ("right", "left", "forward", "backward", "up", "down")
-_RELEASED_WORDS = {f"libero_{suite}": _TRANSPOSED for suite in ("spatial", "object", "goal")} | {
-    "libero_10": DIRECTION_WORDS
-}
+_RELEASED_WORDS = {f"libero_{suite}": _TRANSPOSED for suite in ("spatial", "object", "goal")}
+_RELEASED_WORDS["libero_10"] = ("forward", "backward", "left", "right", "up", "down")
 
 
 class Supplement(BaseModel):
