@@ -64,7 +64,7 @@ class DemoOptions(Options):
         default=0,
         ge=0,
         le=0.2,
-        description="With --sim: the hand strays now and then, at about this many m/s, and the block is nudged.",
+        description="With --sim: the hand strays now and then, at about this many m/s.",
     )
 
 

@@ -4,8 +4,6 @@ start: runs/demo-policy/run
 model: null
 augment: false
 goal_weight: 0.5
-offset_weight: 1
-opening_weight: 4
-grasp_weight: 4
-steps: 6000
-learning_rate: 1.5e-3
+opening_weight: 1.5
+steps: 4500
+learning_rate: 8e-4

@@ -16,11 +16,11 @@ from anchor_align_ros.workers import WorkerDied, core_count, run_in_processes
 from sim_bridge.benchmark import environment_seed
 from sim_bridge.tabletop import TIME_LIMIT_S
 from sim_bridge.twins.cell import Cell
-from sim_bridge.twins.disturbances import Disturbances
 from sim_bridge.twins.expert import TabletopExpert
 from sim_bridge.twins.world import CAMERA_RATE_HZ, Cameras, add_sensor_noise
 
 _DEMO_TASK = 1  # evaluations draw their scenes as task 0, so they never meet a demonstration's
+_STRAYING_SHARE = 0.25  # under a half, so the median action, which an L1 loss learns, stays the expert's
 _RUN_ON_S = 0.5  # the last steps start no chunk, so they should come after the task is done
 
 
@@ -69,15 +69,12 @@ def _demonstrate(
     script = TabletopExpert(profile)
     expert = RobotPolicy(script, profile, "measured")
     channels = profile.sensor_channels + expert.extra_channels
-    disturbances = Disturbances(world, noise_m_s, random)
     frame_period_s = 1 / max(CAMERA_RATE_HZ, profile.rate_hz)
     started_s, solved_s = cell.clock.steady_s(), np.inf
     frame_due_s = plan_due_s = 0.0
     while (now_s := cell.clock.steady_s() - started_s + 1e-9) < min(TIME_LIMIT_S, solved_s + _RUN_ON_S):
         if cell.controller.fault:
             return cell.controller.fault
-        if now_s >= plan_due_s:
-            disturbances.nudge_block()
         readings, stamp_ns = cell.readings(), cell.clock.stamp_ns()
         bag.write_joints(profile.state.topic, stamp_ns, {name: readings[name] for name in profile.sensor_channels})
         commands = {name: value for name, value in readings.items() if name.startswith(COMMAND_PREFIX)}
@@ -90,7 +87,7 @@ def _demonstrate(
                 bag.write_image(camera.topic, stamp_ns, images[camera.name], camera.name)
         if now_s >= plan_due_s:
             plan_due_s += max(profile.playback.replan_s, 1 / profile.rate_hz)
-            script.stray_m_s = disturbances.stray_m_s()
+            script.stray_m_s = random.normal(0, noise_m_s, 3) * (random.random() < _STRAYING_SHARE)
             cell.send_chunk(
                 expert.predict({}, np.array([readings[name] for name in channels]), world.layout.instruction)
             )

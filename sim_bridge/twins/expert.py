@@ -24,8 +24,6 @@ _SPEED_M_S, _TURN_RAD_S = 0.15, 0.7
 _STROKES_PER_S = 1.2  # slower than either gripper, so a planned lift never comes before its grasp
 _GRASP_HEIGHT_M = BLOCK_SIDE_M / 2 + 0.002
 _LIFT_M = 0.09
-_FUNNEL_SLOPE, _NEAR_M, _NEAR_HEIGHT_M = 3, 0.012, 0.007
-_STEERING_S, _DESCENT_M_S = 0.2, 0.09
 _OPEN = 0.85
 _STRAY_S = 0.3
 
@@ -102,7 +100,7 @@ class TabletopExpert:
         before_m, grasp_height_m = hand.position_m.copy(), plate_m[2] + _GRASP_HEIGHT_M
         place_m = plate_m + np.array([0, 0, PLATE_HEIGHT_M + BLOCK_SIDE_M / 2 + 0.001])
         if is_holding:
-            command = float(self._approach(hand, place_m + hand.position_m - hand.block_m, hand.yaw_rad))
+            command = float(self._approach(hand, place_m + hand.position_m - hand.block_m, hand.yaw_rad) < 0.008)
             hand.block_m += hand.position_m - before_m
         elif is_on_plate(np.append(hand.block_m[:2], place_m[2]), plate_m):
             command = 1.0
@@ -112,26 +110,20 @@ class TabletopExpert:
                 )
         else:
             grasp_m = np.append(hand.block_m[:2], grasp_height_m)
-            is_there = self._approach(hand, grasp_m, block_yaw_rad, 1 if hand.opening > _OPEN else 2)
+            miss_m = self._approach(hand, grasp_m, block_yaw_rad)
             is_empty = hand.opening < self._grasp_opening - 0.15
-            command = float(is_empty or not is_there)
+            command = float(is_empty or miss_m > (0.008 if hand.opening > _OPEN else 0.016))
         goal = command or (self._grasp_opening if has_block else 0)
         most = _STROKES_PER_S * self._step_s
         hand.opening += np.clip(goal - hand.opening, -most, most)
         return command
 
-    def _approach(self, hand: _Hand, goal_m: np.ndarray, yaw_rad: float, tolerance: float = 1) -> bool:
-        """Comes down a funnel over the goal, and says whether it was there before the step.
-
-        It is easy to imitate: near the goal it always steers for it, and no axis waits for the turn.
-        """
-        aside_m, down_m = goal_m[:2] - hand.position_m[:2], hand.position_m[2] - goal_m[2]
-        distance_m = np.linalg.norm(aside_m)
-        rise_m = np.clip(_FUNNEL_SLOPE * (distance_m - _NEAR_M), 0, _LIFT_M) - down_m
-        if distance_m > BLOCK_SIDE_M:  # it rises before it travels
-            aside_m = aside_m * np.clip((0.05 - rise_m) / 0.03, 0, 1)
-        aside_m_s = aside_m / max(_STEERING_S, self._step_s, distance_m / _SPEED_M_S)
-        rise_m_s = np.clip(rise_m / self._step_s, -_DESCENT_M_S, _SPEED_M_S)
-        hand.position_m += np.append(aside_m_s, rise_m_s) * self._step_s
-        hand.yaw_rad += np.clip(yaw_rad - hand.yaw_rad, -_TURN_RAD_S * self._step_s, _TURN_RAD_S * self._step_s)
-        return bool(distance_m < tolerance * _NEAR_M and abs(down_m) < tolerance * _NEAR_HEIGHT_M)
+    def _approach(self, hand: _Hand, goal_m: np.ndarray, yaw_rad: float) -> float:
+        """Comes down a funnel over the goal, rising to it first. Gives the distance that was left before the step."""
+        offset_m, turn_rad = goal_m - hand.position_m, yaw_rad - hand.yaw_rad
+        aside_m = np.linalg.norm(offset_m[:2]) + 0.05 * abs(turn_rad)
+        way_m = offset_m + np.array([0, 0, np.clip(2.5 * (aside_m - 0.008), 0, _LIFT_M)])
+        way_m[:2] *= np.clip((0.05 - way_m[2]) / 0.03, 0, 1)
+        hand.position_m += way_m / max(1, np.linalg.norm(way_m) / (_SPEED_M_S * self._step_s))
+        hand.yaw_rad += np.clip(turn_rad, -_TURN_RAD_S * self._step_s, _TURN_RAD_S * self._step_s)
+        return float(np.linalg.norm(offset_m) + 0.05 * abs(turn_rad))

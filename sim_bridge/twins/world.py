@@ -81,29 +81,16 @@ class World:
         mujoco.mj_resetData(self.model, self.data)
         for simulated, arm in zip(self.arms, self.profile.robot.arms, strict=True):
             simulated.place(np.array(arm.home))
-        for name, place in self.layout.places.items():
-            self._put(name, place)
+        table = table_placement(self.profile)
+        world_from_table = placement_matrix(table)
+        for name, (x, y, yaw) in self.layout.places.items():
+            position_m = (world_from_table @ [x, y, 0 if name == "plate" else BLOCK_SIDE_M / 2, 1])[:3]
+            if name == "plate":
+                self.data.mocap_pos[0] = position_m
+            else:
+                half_turn = (yaw + table.rpy_rad[2]) / 2
+                self.data.joint(name).qpos = *position_m, np.cos(half_turn), 0, 0, np.sin(half_turn)
         mujoco.mj_forward(self.model, self.data)
-
-    def nudge(self, name: str, offset: np.ndarray) -> None:
-        """Puts a thing at this x, y and yaw from its place in the layout, unless it would touch more than the table."""
-        joint, before = self.data.joint(name), self.data.joint(name).qpos.copy()
-        self._put(name, self.layout.places[name] + offset)
-        mujoco.mj_forward(self.model, self.data)
-        touching = self.model.geom_bodyid[self.data.contact.geom]
-        shapes = self.model.geom_type[self.data.contact.geom[(touching == self.model.body(name).id).any(axis=1)]]
-        if not (shapes == mujoco.mjtGeom.mjGEOM_PLANE).any(axis=1).all():
-            joint.qpos = before
-            mujoco.mj_forward(self.model, self.data)
-
-    def _put(self, name: str, place: np.ndarray) -> None:
-        (x, y, yaw), table = place, table_placement(self.profile)
-        position_m = (placement_matrix(table) @ [x, y, 0 if name == "plate" else BLOCK_SIDE_M / 2, 1])[:3]
-        if name == "plate":
-            self.data.mocap_pos[0] = position_m
-        else:
-            half_turn = (yaw + table.rpy_rad[2]) / 2
-            self.data.joint(name).qpos = *position_m, np.cos(half_turn), 0, 0, np.sin(half_turn)
 
     def step(self, duration_s: float) -> None:
         mujoco.mj_step(self.model, self.data, round(duration_s / PHYSICS_STEP_S))

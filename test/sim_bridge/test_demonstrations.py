@@ -8,11 +8,9 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from anchor_align_ros.inference.options import PolicyOptions
-from anchor_align_ros.robot.profile_files import load_robot_profile
 from sim_bridge.benchmark import environment_seed
 from sim_bridge.twins.cell import Cell
 from sim_bridge.twins.demonstrations import demo_seed
-from sim_bridge.twins.world import World
 from training.diagnosis.run import diagnose
 
 from demo_bags import Converted
@@ -90,15 +88,6 @@ def test_a_rerun_keeps_its_bags_and_no_demonstration_has_an_evaluations_scene(an
 )
 def test_options_of_the_twin_and_of_hardware_do_not_mix(anchor_align, tmp_path, options, words):
     assert words in anchor_align("record", "--profile", "xarm7", "--out", tmp_path, *options).only_error()
-
-
-def test_a_nudge_moves_a_block_but_never_into_another():
-    world = World(load_robot_profile("xarm7"))
-    red, green = (world.layout.places[colour] for colour in ("red", "green"))
-    for offset in (np.array([0.01, -0.02, 0.3]), green - red):
-        world.nudge("red", offset)
-        readings = world.scene_readings()
-        np.testing.assert_allclose([readings[f"red_{part}"] for part in ("x", "y", "yaw")] - red, [0.01, -0.02, 0.3])
 
 
 def test_noise_takes_the_hand_off_course_and_it_still_succeeds(anchor_align, tmp_path):

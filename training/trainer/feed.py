@@ -21,7 +21,6 @@ from training.trainer.samples import Batch, Samples
 
 _ORDER, _AUGMENTATION = range(2)  # they keep the random streams apart
 _OPENING_S = 0.5  # later, the arm's own path gives its goal away, and the instruction can be ignored
-_GRASPING_S = 2.0
 
 
 class StepData(NamedTuple):
@@ -53,9 +52,7 @@ class Order:
 def sample_weights(samples: Samples, corpus: Corpus, recipe: Recipe) -> np.ndarray:
     by_episode = np.repeat(recipe.data_weights or [1.0] * len(corpus.train), list(map(len, corpus.train)))
     is_opening = samples.step_of < _OPENING_S * corpus.profile.rate_hz
-    is_grasping = samples.steps_to_grasp < _GRASPING_S * corpus.profile.rate_hz
-    by_phase = np.select([is_opening, is_grasping], [recipe.opening_weight, recipe.grasp_weight], 1)
-    return by_episode[samples.episode_of] * by_phase
+    return by_episode[samples.episode_of] * np.where(is_opening, recipe.opening_weight, 1)
 
 
 class Feed(Dataset):

@@ -11,7 +11,6 @@ from anchor_align_ros.model.interfaces import Backbone, HiddenStates, take_posit
 from anchor_align_ros.robot.directions import NO_DIRECTION
 
 NO_TOKEN = -1
-_NEAR = 0.2  # in the normalised state: a tenth of its range
 
 
 class Totals(NamedTuple):
@@ -58,20 +57,10 @@ def recall_loss(backbone: Backbone, states: HiddenStates, telling_ids: Tensor, t
     return (sums / is_telling.sum(dim=1).clamp(min=1)).sum() / totals.samples
 
 
-def goal_loss(states: HiddenStates, goals: Tensor, totals: Totals, first_channel: int = 0) -> Tensor:
+def goal_loss(states: HiddenStates, goals: Tensor, totals: Totals) -> Tensor:
     """MSE for the last layer's queries to hold, in their first channels, the state in which a gripper next acts.
 
     Few actions depend on which object is meant, but every step on the way to it has this goal.
     """
     queries = take_positions(states.layers[-1], states.action_positions).float()
-    return (queries.mean(dim=1).narrow(1, first_channel, goals.shape[1]) - goals).square().mean(
-        dim=1
-    ).sum() / totals.samples
-
-
-def offset_loss(states: HiddenStates, offsets: Tensor, totals: Totals) -> Tensor:
-    """`goal_loss` in the next channels, for the way from the state to that goal, magnified where it is short.
-
-    The last centimetre decides a grasp, and is next to nothing in the goal itself.
-    """
-    return goal_loss(states, (offsets / _NEAR).tanh(), totals, first_channel=offsets.shape[1])
+    return (queries.mean(dim=1)[:, : goals.shape[1]] - goals).square().mean(dim=1).sum() / totals.samples

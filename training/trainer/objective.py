@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint as recomputed
 
-from anchor_align_ros.errors import CheckpointError, InputError
+from anchor_align_ros.errors import CheckpointError
 from anchor_align_ros.model.blocks import compile_blocks, wrap_blocks
 from anchor_align_ros.model.bridge_head import BridgeHead
 from anchor_align_ros.model.checkpoint import Checkpoint
 from anchor_align_ros.model.interfaces import Backbone, HiddenStates
 from training.trainer.adapters import adapters_off, add_adapters
-from training.trainer.losses import Totals, action_loss, align_loss, anchor_loss, goal_loss, offset_loss, recall_loss
+from training.trainer.losses import Totals, action_loss, align_loss, anchor_loss, goal_loss, recall_loss
 from training.trainer.recipe import SCRATCH, Recipe
 from training.trainer.samples import Batch
 
-LOSS_NAMES = ("action", "anchor", "align", "recall", "goal", "offset")
+LOSS_NAMES = ("action", "anchor", "align", "recall", "goal")
 
 
 class Outputs(NamedTuple):
@@ -45,11 +45,7 @@ class Objective(nn.Module):
         super().__init__()
         self.model, self.teacher, self._dtype = student.model, teacher, dtype
         self.register_buffer("word_ids", torch.tensor(direction_word_ids(student), dtype=torch.long), persistent=False)
-        backbone, config = self.model.backbone, self.model.config
-        if config.language.width < config.state_size * (2 if recipe.offset_weight else bool(recipe.goal_weight)):
-            raise InputError(
-                "The model is too narrow to hold a goal and its offset. Widen it, or set those weights to 0."
-            )
+        backbone = self.model.backbone
         self.model.requires_grad_(True)
         backbone.requires_grad_(recipe.tune == "all" and recipe.method != "frozen")
         self._adapters = add_adapters(backbone, recipe.lora_rank, recipe.lora_alpha) if recipe.has_adapters else []
@@ -79,7 +75,7 @@ class Objective(nn.Module):
         return self
 
     def forward(self, batch: Batch, totals: Totals, with_teacher: bool) -> Outputs:
-        anchor = align = recall = goal = offset = batch.state.new_zeros(())
+        anchor = align = recall = goal = batch.state.new_zeros(())
         word_logits = None
         with torch.autocast(batch.state.device.type, self._dtype, self._dtype != torch.float32, cache_enabled=False):
             taught = self._teacher_states(batch) if with_teacher else None
@@ -99,10 +95,8 @@ class Objective(nn.Module):
                 recall = recall_loss(self.model.backbone, states, batch.telling_ids, totals)
             if "goal" in self._losses:
                 goal = goal_loss(states, batch.goals, totals)
-            if "offset" in self._losses:
-                offset = offset_loss(states, batch.goals - batch.state, totals)
         action = action_loss(actions, batch.actions, totals) if errors is None else errors.sum() / totals.samples
-        losses = torch.stack([action, anchor, align, recall, goal, offset])
+        losses = torch.stack([action, anchor, align, recall, goal])
         return Outputs(losses, actions.detach(), word_logits)
 
     @torch.no_grad()

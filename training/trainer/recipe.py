@@ -70,7 +70,6 @@ class Recipe(_Settings):
     data: Annotated[tuple[Name, ...], _OneOrMore] = ()
     data_weights: Annotated[tuple[Annotated[Positive, Field(le=1000)], ...], _OneOrMore] = ()
     opening_weight: Positive = Field(default=1, le=1000)
-    grasp_weight: Positive = Field(default=1, le=1000)
     chunk_steps: Count = Field(default=8, le=1024)
     augment: bool = True
     outlier_share: Weight = Field(default=0.01, le=0.1)
@@ -85,7 +84,6 @@ class Recipe(_Settings):
     align_weight: Weight = 0.02
     recall_weight: Weight = 0
     goal_weight: Weight = 0
-    offset_weight: Weight = 0
     anchor_to: Literal["base", "start"] = "base"
     tune: Literal["lora", "all"] = "lora"
     lora_rank: Count = Field(default=64, le=1024)
@@ -140,7 +138,7 @@ class Recipe(_Settings):
     def loss_weights(self) -> dict[str, float]:
         """Of those that the run has."""
         weights = {"action": 1, "anchor": self.anchor_weight * self.anchors, "align": self.align_weight * self.aligns}
-        weights |= {"recall": self.recall_weight, "goal": self.goal_weight, "offset": self.offset_weight}
+        weights |= {"recall": self.recall_weight, "goal": self.goal_weight}
         return {name: weight for name, weight in weights.items() if weight}
 
     @property

@@ -59,9 +59,6 @@ class Samples:
         goals = [episode.states[_goal_steps(episode.actions[:, grippers])] for episode in episodes]
         self._goals = np.concatenate([each[:count] for each, count in zip(goals, counts, strict=True)])
 
-        waits = [_steps_to_grasp(episode.actions[:, grippers]) for episode in episodes]
-        self.steps_to_grasp = np.concatenate([each[:count] for each, count in zip(waits, counts, strict=True)])
-
         self.directions = np.full(len(self), NO_DIRECTION)
         for episode, first in zip(episodes, np.cumsum([0, *counts]), strict=False):
             if (labels := direction_labels(checkpoint.profile, episode.actions, config.chunk_steps)) is not None:
@@ -113,10 +110,3 @@ def _goal_steps(openings: np.ndarray) -> np.ndarray:
     """For each step, the first later one at which a gripper passes half open, or else the last."""
     changes = np.flatnonzero(np.diff(openings > 0.5, axis=0).any(axis=1)) + 1
     return np.append(changes, len(openings) - 1)[np.searchsorted(changes, np.arange(len(openings)), side="right")]
-
-
-def _steps_to_grasp(openings: np.ndarray) -> np.ndarray:
-    """For each step, how many are left until a gripper next closes. Infinite if none does."""
-    is_open, steps = openings > 0.5, np.arange(len(openings))
-    grasps = np.flatnonzero((is_open[:-1] & ~is_open[1:]).any(axis=1)) + 1
-    return np.append(grasps, np.inf)[np.searchsorted(grasps, steps)] - steps

@@ -73,14 +73,13 @@ def test_each_epoch_draws_every_sample_as_often_as_its_datasets_weight():
     assert Order(weights, seed=1)[19] == second[0]
 
 
-def test_an_episodes_first_half_second_its_grasp_and_its_dataset_each_have_a_weight(data):
-    recipe = scratch_recipe(data, opening_weight=10, grasp_weight=2, chunk_steps=5)
+def test_an_episodes_first_half_second_and_its_dataset_each_have_a_weight(data):
+    recipe = scratch_recipe(data, opening_weight=10, chunk_steps=6)
     recipe = recipe.model_copy(update={"data": recipe.data * 2, "data_weights": (3, 1)})
-    corpus = read_corpus(recipe.data, 5)
+    corpus = read_corpus(recipe.data, 6)
     student = make_student(open_start(recipe, corpus), recipe, corpus, print)
     weights = sample_weights(Samples([*corpus.train[0], *corpus.train[1]], student), corpus, recipe)
-    # The gripper closes at step 6.
-    assert weights.tolist() == ([30] * 5 + [6, 6, 3]) * 4 + ([10] * 5 + [2, 2, 1]) * 4
+    assert weights.tolist() == ([30] * 5 + [3] * 2) * 4 + ([10] * 5 + [1] * 2) * 4
 
 
 def test_workers_give_the_same_augmented_batches_and_report_a_damaged_frame(tmp_path):

@@ -93,15 +93,13 @@ def test_the_recall_loss_asks_the_queries_for_the_words_that_set_an_instruction_
 
 
 def test_the_goal_loss_asks_the_queries_for_the_state_in_which_the_gripper_next_acts(data):
-    recipe = scratch_recipe(data, chunk_steps=2, offset_weight=1)
+    recipe = scratch_recipe(data, chunk_steps=2)
     rig, episode = Rig(recipe), read_corpus(recipe.data, 2).train[0][0]
     batch = rig.samples.batch(steps := np.array([0, 5, 6]))  # the gripper closes at step 6
     goals = rig.student.statistics.proprio.normalise(episode.states[[6, 6, -1]])
     states = rig.student.model.backbone(*batch[:3])
-    held = states.layers[-1][:, states.action_positions[0], :14].mean(dim=1).detach().numpy()
-    (figures,), offsets = rig.steps(1, steps), np.tanh(5 * (goals - batch.state.numpy()))
-    assert figures["goal"] == pytest.approx(((held[:, :7] - goals) ** 2).mean(), rel=1e-4)
-    assert figures["offset"] == pytest.approx(((held[:, 7:] - offsets) ** 2).mean(), rel=1e-4)
+    held = states.layers[-1][:, states.action_positions[0], :7].mean(dim=1).detach().numpy()
+    assert rig.steps(1, steps)[0]["goal"] == pytest.approx(((held - goals) ** 2).mean(), rel=1e-4)
 
 
 def test_anchor_loss_has_no_gradient_from_queries_or_padding():
