@@ -181,7 +181,7 @@ import sys
 from anchor_align_ros.nodes import doctor
 from anchor_align_ros.robot.profile_files import load_robot_profile
 doctor.load_robot_profile = lambda _: load_robot_profile("xarm7")
-print(*doctor.examine(sys.argv[1], None, True, 1), sep="\\n")
+print(*doctor.examine(sys.argv[1], None, True, 1, None), sep="\\n")
 """
     command = start(sys.executable, "-c", script, write_profile(tmp_path, cameras=cameras))
     assert "/cameras/wrist/color/image_raw. Image topics that exist: /d405/color/image_rect_raw." in command.succeed()

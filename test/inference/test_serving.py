@@ -230,8 +230,9 @@ def test_a_usual_instruction_is_checked_without_the_network(policy):
 
 def test_ctrl_c_ends_a_client_whose_server_is_silent(policy, start, monkeypatch):
     program = """
-import sys, numpy as np
+import signal, sys, numpy as np
 from anchor_align_ros import RemotePolicy
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background inherits it as ignored
 query = dict.fromkeys(["primary", "wrist"], np.zeros((9, 9, 3), np.uint8)), [0] * 8, "go"
 RemotePolicy(sys.argv[1]).predict_batch([query] * 3)
 """

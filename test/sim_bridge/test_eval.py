@@ -91,7 +91,7 @@ def test_the_full_size_checkpoint_plays_through_ros(evaluate, full_checkpoint, t
         ({"simulator_python": "/nowhere"}, "/nowhere does not start"),
         ({"episodes": 51}, "50 initial states"),
         ({"episodes": 0}, "episodes: Input should be greater than 0"),
-        ({"precision": "int4"}, "'float32' or 'bfloat16'"),
+        ({"precision": "int4"}, "'bfloat16' or 'int8'"),
         ({"out": __file__}, "is a file"),
         ({"environment": {"MUJOCO_GL": "vulkan"}}, "leave MUJOCO_GL unset"),
     ],
