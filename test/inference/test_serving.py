@@ -37,7 +37,7 @@ LIBERO = load_profile("libero")
 def serving(policy, authorization=None, port=0, **options):
     loop = asyncio.new_event_loop()
     application = loop.run_until_complete(routes.Routes(policy, 2, authorization, **options).application())
-    runner = web.AppRunner(application, shutdown_timeout=0.1)
+    runner = web.AppRunner(application, shutdown_timeout=0.1, handler_cancellation=True)
     loop.run_until_complete(runner.setup())
     loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", port).start())
     thread = threading.Thread(target=loop.run_forever)

@@ -199,7 +199,7 @@ def test_a_missing_camera_lists_the_image_topics_that_exist(start_node, probe):
     ("parameters", "cause"),
     [
         ({"instruction": ""}, "instruction is empty"),
-        ({"precision": "half"}, "precision: Input should be 'auto', 'float32' or 'bfloat16' (got 'half')"),
+        ({"precision": "half"}, "precision: Input should be 'auto', 'float32', 'bfloat16' or 'int8' (got 'half')"),
         ({"checkpoint": None}, "checkpoint: Field required"),
     ],
 )

@@ -174,7 +174,7 @@ def test_the_live_node_sees_in_a_replayed_bag_what_the_converter_stored(probe, t
     episode = Converted(write_mcap(tmp_path / "a.mcap", messages), instruction="go").episode
 
     witness, profile = Witness(), write_profile(tmp_path, limits={"max_age_s": 30}, playback={"replan_s": 0})
-    monkeypatch.setattr(policy_node, "open_policy", lambda _, profile, __: RobotPolicy(witness, profile, "measured"))
+    monkeypatch.setattr(policy_node, "open_policy", lambda _, robot, *__: RobotPolicy(witness, robot, "measured"))
     values = {
         "checkpoint": "witness",
         "profile": str(profile),
