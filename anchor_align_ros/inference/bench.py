@@ -110,9 +110,8 @@ class _Floor:
     @torch.inference_mode()
     def __init__(self, device: torch.device, precision: str):
         self._device = device
-        dtype = (
-            choose_dtype(precision, device) if has_bfloat16(device) else torch.float32
-        )  # what the products really run in
+        # What the products really run in.
+        dtype = choose_dtype(precision, device) if has_bfloat16(device) else torch.float32
         rows = torch.randn(_ROWS, _INNER, device=device, dtype=dtype)
         linear = nn.Linear(_INNER, _COLUMNS, bias=False, device=device, dtype=dtype)
         if device.type == "cuda":  # captured, or the time to launch would be measured

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 # oneDNN's name and algorithm for each activation that it can apply while a product is still in the cache.
 # Its ReLU is left out, because it turns NaN into 0, and damaged weights would then move the arm.
 _EPILOGUES: dict[type[nn.Module], tuple[str, str]] = {nn.GELU: ("gelu", "none"), nn.SiLU: ("swish", "")}
-_TYPICAL_ROWS = 512
+TYPICAL_ROWS = 512
 
 
 class PackedLinear(nn.Module):
@@ -19,7 +19,7 @@ class PackedLinear(nn.Module):
 
     def __init__(self, linear: nn.Linear, dtype: torch.dtype):
         super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.data.to(dtype), _TYPICAL_ROWS)
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.data.to(dtype), TYPICAL_ROWS)
         self._bias = None if linear.bias is None else linear.bias.data.to(dtype)
         self.epilogue = ("none", "")
 

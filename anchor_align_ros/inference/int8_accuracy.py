@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from anchor_align_ros.durable import replacing
 from anchor_align_ros.errors import CheckpointError
+from anchor_align_ros.robot.fields import Stored
 
 # In normalised actions, which span 2. bfloat16 itself lies up to 0.03 from float32.
 MEAN_BOUND, P99_BOUND = 0.02, 0.1
@@ -19,17 +20,13 @@ WITHIN_BOUND, _UNMEASURED = "within its bound", "not measured"
 _SUBJECT_KEYS = ("checkpoint_sha256", "statistics_key", "int8_scheme")
 
 
-class ChannelError(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
+class ChannelError(Stored):
     mean: float
     p99: float
     largest: float
 
 
-class Accuracy(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Accuracy(Stored):
     format_version: Literal[1]
     policy: dict[str, str]  # the int8 policy's details
     data: str

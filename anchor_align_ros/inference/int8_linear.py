@@ -11,9 +11,10 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from anchor_align_ros.inference.cpu_linear import TYPICAL_ROWS
+
 _TURNED_CHANNELS = 32
 _LEVELS, _ZERO = 127, 128  # of the unsigned rows
-_TYPICAL_ROWS = 512
 _LEAST_PEAK = 1e-20  # so that a row of zeros stays one
 
 
@@ -21,7 +22,7 @@ class Int8Weight:
     """Signed weights with a scale for each output, in the layout that oneDNN's kernel reads."""
 
     def __init__(self, levels: Tensor, scales: Tensor):
-        self._packed = torch.ops.onednn.qlinear_prepack(levels, [_TYPICAL_ROWS, levels.shape[1]])
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, [TYPICAL_ROWS, levels.shape[1]])
         self._scales, self._zeros = scales, torch.zeros(len(scales), dtype=torch.long)
 
     def __call__(self, rows: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -59,7 +60,7 @@ def weight_levels() -> int:
     """On each side of zero. Without VNNI, pairs of products are summed in 16 bits, which full weights overflow."""
     width = 1024
     fullest = Int8Weight(torch.full((width, width), _LEVELS, dtype=torch.int8), torch.ones(width))
-    sums = fullest(torch.full((_TYPICAL_ROWS, width), _ZERO + _LEVELS, dtype=torch.uint8))
+    sums = fullest(torch.full((TYPICAL_ROWS, width), _ZERO + _LEVELS, dtype=torch.uint8))
     return _LEVELS if (sums == width * _LEVELS**2).all() else _LEVELS // 2
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import torch
 
 from anchor_align_ros.durable import replacing
@@ -24,6 +23,7 @@ from training.diagnosis.reader import Reader
 from training.diagnosis.sensitivity import LEAST_RATIO, measure_sensitivity
 from training.diagnosis.trajectories import Trajectory, read_trajectories
 from training.files import parsing, printable, write_json, writing
+from training.pages import rendered_page
 from training.trainer.start import load_base_backbone
 
 NO_BASE = "none"
@@ -61,12 +61,11 @@ def diagnose(
         "instruction_sensitivity": sensitivity,
         "forgetting": forgetting,
     }
-    template = Path(__file__).with_name(REPORT_FILE).read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    page = rendered_page(Path(__file__).with_name(REPORT_FILE), summary | {"verdict": verdict_of(summary)})
     with writing(out):
         write_json(out / SUMMARY_FILE, summary)
         with replacing(out / REPORT_FILE) as draft:
-            draft.write_text(page.render(summary, verdict=verdict_of(summary)), encoding="utf-8", errors="replace")
+            draft.write_text(page, encoding="utf-8", errors="replace")
     return summary
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import jinja2
 import numpy as np
 
 from anchor_align_ros.errors import InputError
@@ -13,6 +12,7 @@ from anchor_align_ros.observation.pixels import resize_square
 from training.episodes import Episode
 from training.files import printable
 from training.inspection.dataset import Survey
+from training.pages import rendered_page
 
 MAX_PREVIEWS = 48
 _PREVIEW_FRAMES, _PREVIEW_PX, _PREVIEW_QUALITY = 8, 112, 75
@@ -38,9 +38,8 @@ def write_page(path: Path, survey: Survey, report: dict[str, Any]) -> None:
         for index in shown
     ]
     histograms = {"action": _histograms(survey.rows("actions")), "state": _histograms(survey.rows("states"))}
-    template = Path(__file__).with_name("dataset_report.html").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    text = page.render(report=report, previews=previews, shown=set(shown), histograms=histograms)
+    values = {"report": report, "previews": previews, "shown": set(shown), "histograms": histograms}
+    text = rendered_page(Path(__file__).with_name("dataset_report.html"), values)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", errors="replace")
 

@@ -80,11 +80,10 @@ class Objective(nn.Module):
         with torch.autocast(batch.state.device.type, self._dtype, self._dtype != torch.float32, cache_enabled=False):
             taught = self._teacher_states(batch) if with_teacher else None
             states = self.model.backbone(batch.frames, batch.prompt_ids, batch.prompt_lengths)
-            errors = self.model.head.errors(
-                states, self.model.state_token(states, batch.state), batch.actions, batch.noise
-            )
+            head, token = self.model.head, self.model.state_token(states, batch.state)
+            errors = head.errors(states, token, batch.actions, batch.noise)
             # A head with a loss of its own makes actions only for validation.
-            actions = self.model.actions(states, batch.state) if errors is None or not self.training else batch.actions
+            actions = head(states, token, batch.state).float() if errors is None or not self.training else batch.actions
             if taught is not None:
                 anchor = self._anchor_loss(states, taught, totals)
             if len(self.word_ids):
